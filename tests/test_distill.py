@@ -187,3 +187,15 @@ def test_the_command_takes_bare_lines_for_a_teacher_of_several_labels(cli, make,
     status, out, errors = cli("distill", tmp_path / "teacher", tmp_path / "lines.txt", *options)
     assert (status, "0 with a label" in out) == (0, True), errors
     assert clozekit.load(tmp_path / "student").multi_label_
+
+
+def test_true_labels_teach_the_same_as_lists_and_as_a_matrix(make, bert):
+    texts, lists = TEXTS[:30], label_lists(TEXTS[:30])
+    teacher = make("blend", effort="quick").fit(texts, lists)
+    matrix = [[int(label in row) for label in teacher.classes_] for row in lists]
+    expected, *others = (
+        clozekit.distill(teacher, texts, y, model=bert, static=True).predict_proba(NEW_TEXTS)
+        for y in (lists, matrix, np.array(matrix))
+    )
+    for probabilities in others:
+        np.testing.assert_array_equal(probabilities, expected)

@@ -12,9 +12,14 @@ from clozekit.errors import InputError, listing
 from clozekit.labels import MAX_CLASSES, Label
 
 
-def as_labels(y: Any, name: str) -> list[Any]:
-    """A `Label` for each row, or a `LabelSet` if `y` holds lists of labels or is an indicator matrix."""
+def as_labels(y: Any, name: str, classes: Sequence[Label] = ()) -> list[Any]:
+    """A `Label` for each row, or a `LabelSet` if `y` holds lists of labels or is an indicator matrix.
+
+    A matrix's columns stand for `classes`, if there are as many and the columns have no names.
+    """
     if columns := indicator_columns(y):
+        if columns == list(range(len(classes))):
+            columns = list(classes)
         return [tuple(sorted(columns[i] for i in np.flatnonzero(row))) for row in _as_matrix(y, name)]
     if has_column_names(y) or isinstance(y, pd.DataFrame):
         y = _as_matrix(y, name)

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from clozekit import progress
 from clozekit.data.examples import Row
 from clozekit.data.inputs import as_rows, with_joined_columns
-from clozekit.data.label_inputs import as_labels, indicator_columns
+from clozekit.data.label_inputs import as_labels
 from clozekit.engine.backbone import Backbone
 from clozekit.engine.hub import model_revision
 from clozekit.engine.objective import MULTI_LABEL, SINGLE_LABEL, Objective
@@ -240,13 +240,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         As in `fit`, a label's case and type need not be the class's own.
         """
-        predicted, gold, classes = self.predict(X), as_labels(y, "y"), self.classes_.tolist()
+        predicted, classes = self.predict(X), self.classes_.tolist()
+        gold = as_labels(y, "y", classes)
         if len(predicted) != len(gold):
             raise InputError(f"X has {len(predicted)} rows, but y has {len(gold)} labels.")
         if self.predicts_matrix_:
             predicted = [self.classes_[row > 0].tolist() for row in predicted]
-        if indicator_columns(y) == list(range(len(classes))):  # Columns with no names follow `classes_`.
-            gold = [tuple(classes[column] for column in row) for row in gold]
         sets = [row if isinstance(row, tuple) else (row,) for row in gold]
         spelling = matching_class(set().union(*sets), classes)
         are_right = [

@@ -103,7 +103,8 @@ def _true_labels(y: Any, rows: int, teacher: Teacher) -> dict[int, Any]:
     """By the position of each row that has one, spelt as the teacher's classes are."""
     if y is None:
         return {}
-    cells = as_labels(y, "labels") if getattr(y, "ndim", 1) == 2 else as_list(y, "labels", "labels")
+    classes, is_matrix = teacher.classes.tolist(), getattr(y, "ndim", 1) == 2 or indicator_columns(y)
+    cells = as_labels(y, "labels", classes) if is_matrix else as_list(y, "labels", "labels")
     if len(cells) != rows:
         raise InputError(
             f"There are {rows:,} texts, but {len(cells):,} labels. Give None for a text with none."
@@ -111,9 +112,7 @@ def _true_labels(y: Any, rows: int, teacher: Teacher) -> dict[int, Any]:
     given = {number: cell for number, cell in enumerate(cells) if not is_blank_label(cell)}
     if not given:
         return {}
-    labels, classes = as_labels(list(given.values()), "labels"), teacher.classes.tolist()
-    if indicator_columns(y) == list(range(len(classes))):  # Columns with no names follow the classes.
-        labels = [tuple(classes[column] for column in row) for row in as_labels(y, "labels")]
+    labels = cells if is_matrix else as_labels(list(given.values()), "labels")
     if isinstance(labels[0], tuple) and not teacher.multi_label:
         raise InputError("The rows have lists of labels, but the teacher gives each row one.")
     sets = [row if isinstance(row, tuple) else (row,) for row in labels]

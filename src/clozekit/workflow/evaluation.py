@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from clozekit.data.examples import Row
 from clozekit.data.inputs import as_rows, as_table, with_joined_columns
-from clozekit.data.label_inputs import as_labels, indicator_columns
+from clozekit.data.label_inputs import as_labels
 from clozekit.data.sources.datasets import evaluation_rows
 from clozekit.errors import InputError, listing
 from clozekit.files.table import ReadOptions, as_string
@@ -62,12 +62,10 @@ def evaluate(classifier: Any, X: Any, y: Any) -> dict[str, Any]:
     1.0
     """
     check_is_fitted(classifier)
-    labels, rows = as_labels(y, "y"), len(as_table(X))
+    known = np.asarray(classifier.classes_).tolist()
+    labels, rows = as_labels(y, "y", known), len(as_table(X))
     if rows != len(labels) or not rows:
         raise InputError(f"X has {rows} rows, and y has {len(labels)} labels.")
-    known = np.asarray(classifier.classes_).tolist()
-    if indicator_columns(y) == list(range(len(known))):  # Columns with no names follow `classes_`.
-        labels = [tuple(known[column] for column in row) for row in labels]
     multi_label = getattr(classifier, "multi_label_", isinstance(labels[0], tuple))
     gold, classes = matched_labels(labels, known, multi_label)
     return _evaluation(classifier, X, known, gold, classes)
