@@ -114,6 +114,19 @@ def test_a_sequence_classifiers_own_logits_match(kind):
     assert (type(backbone.encoder).__name__ == "PackedEncoder") == (kind != "electra")
 
 
+@pytest.mark.parametrize("kind", ["mpnet", "deberta-v2"])
+@torch.no_grad()
+def test_final_weights_match_whatever_the_lengths_of_earlier_passes(kind):
+    tokenizer = tiny.byte_tokenizer()
+    backbone = Backbone(tiny.build_model(kind, tokenizer), tokenizer, CPU)
+    backbone.prepare_to_predict()
+    for texts in ([""], TEXTS[:2], TEXTS, TEXTS[:1] * 2):
+        batch = Batch.of(Pattern(tokenizer, ["text"], 64).encode([(text,) for text in texts]), CPU.device)
+        for ids, ours in zip(batch.ids.split(batch.lengths), backbone.token_states(batch), strict=True):
+            stock = backbone.model.base_model(ids[None]).last_hidden_state[0]
+            torch.testing.assert_close(ours, stock, atol=1e-5, rtol=1e-4)
+
+
 def test_only_the_tokens_that_count_are_computed():
     tokenizer = tiny.byte_tokenizer()
     model, rows, seen = tiny.build_model("roberta", tokenizer), prompted(tokenizer), []

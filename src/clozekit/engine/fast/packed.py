@@ -14,7 +14,7 @@ from clozekit.engine.fast import architectures
 from clozekit.engine.fast.emulated_bf16 import RoundedLinear
 from clozekit.engine.fast.layer import Layer, Step
 from clozekit.engine.fast.prediction_kernels import Int8Linear, PrepackedLinear, padded
-from clozekit.engine.fast.relative_positions import attention_biases
+from clozekit.engine.fast.relative_positions import Projections, attention_biases
 from clozekit.engine.fast.training_kernels import BufferedLinear
 from clozekit.engine.hardware import Hardware, has_native_bf16
 from clozekit.engine.word_subset import WordSubset
@@ -27,6 +27,8 @@ class PackedEncoder(Encoder):
     """How many of the lowest layers do not train."""
     _lower_states: dict[bytes, Tensor] | None = None
     """The frozen layers' output, by the row's tokens, if that is kept."""
+    _projections: Projections | None = None
+    """Kept only once the weights are final."""
 
     @classmethod
     def of(cls, model: Any) -> "PackedEncoder":
@@ -73,17 +75,18 @@ class PackedEncoder(Encoder):
         return encoder
 
     def for_prediction(self, hardware: Hardware) -> "PackedEncoder":
+        final = replace(self, _projections={})
         if _emulates_bf16(hardware):
-            return self._with_linears(RoundedLinear)
+            return final._with_linears(RoundedLinear)
         kernel: type[Int8Linear | PrepackedLinear]
         if hardware.precision == "int8":
             kernel = Int8Linear
         elif hardware.precision == "bf16" and hardware.device.type == "cpu":
             kernel = PrepackedLinear
         else:
-            return self  # In fp32, and on a GPU, the stock products are as fast.
+            return final  # In fp32, and on a GPU, the stock products are as fast.
         return replace(
-            self, layers=[layer.for_prediction(kernel) for layer in architectures.layers(self.model)]
+            final, layers=[layer.for_prediction(kernel) for layer in architectures.layers(self.model)]
         )
 
     def _with_linears(self, stand_in: Callable[[nn.Linear], Step]) -> "PackedEncoder":
@@ -103,7 +106,7 @@ class PackedEncoder(Encoder):
         return embeddings.dropout(embeddings.LayerNorm(vectors))
 
     def _through(self, depths: range, batch: Batch, states: Tensor) -> Tensor:
-        bias_at = attention_biases(self.model, states, max(batch.lengths))
+        bias_at = attention_biases(self.model, states, max(batch.lengths), self._projections)
         for depth in depths:
             prefix = None if batch.prefix is None else batch.prefix[depth]
             is_last = depth == len(self.layers) - 1
