@@ -129,3 +129,19 @@ def test_bf16_is_prepacked_where_it_is_native_and_else_emulated(make, monkeypatc
     fitted = make("manual", precision="bf16", device="cpu", max_epochs=0).fit(TEXTS, LABELS)
     kernel = fitted.network_.backbone.encoder.layers[0].attention_output
     assert isinstance(kernel, PrepackedLinear if is_native else RoundedLinear)
+
+
+def test_a_search_before_training_is_emulated_too(make, monkeypatch):
+    """torch's own bf16 would make its backward passes take minutes each."""
+    monkeypatch.setattr(packed, "has_native_bf16", lambda device: False)
+    stock_shapes, forward = set(), nn.Linear.forward
+
+    def watched(linear, inputs):
+        stock_shapes.add(linear.weight.shape)
+        return forward(linear, inputs)
+
+    monkeypatch.setattr(nn.Linear, "forward", watched)
+    fitted = make("autoprompt", precision="bf16", device="cpu", search_rounds=1).fit(TEXTS, LABELS)
+    feed_forward = fitted.network_.backbone.encoder.layers[0].intermediate.linear
+    assert stock_shapes  # The head reads only the masks, so it is left to torch.
+    assert feed_forward.weight.shape not in stock_shapes

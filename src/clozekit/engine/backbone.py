@@ -243,7 +243,7 @@ class Backbone(nn.Module):
 def _choose_encoder(model: Any, tokenizer: Any, hardware: Hardware) -> Encoder:
     kind = model.config.model_type
     if is_known(model):
-        return PackedEncoder.of(model)
+        return PackedEncoder.of(model).on(hardware)
     if hardware.precision == "int8":
         raise InputError(f"The precision int8 is for {listing(MODEL_TYPES)} models, not {kind!r}.")
     mend_stock_attention(model, hardware.device)

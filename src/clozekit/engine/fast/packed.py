@@ -35,6 +35,10 @@ class PackedEncoder(Encoder):
         has_decoder = model.get_output_embeddings() is not None
         return cls(model=model, has_plain_decoder=has_decoder, layers=architectures.layers(model))
 
+    def on(self, hardware: Hardware) -> "PackedEncoder":
+        """For passes outside the training loop while the weights may still change, such as a search's."""
+        return self._with_linears(RoundedLinear) if _emulates_bf16(hardware) else self
+
     def states(self, batch: Batch, vectors: Tensor | None) -> Tensor:
         # The cache knows a row by its tokens alone, so it cannot serve a row with vectors of its own.
         if self.frozen_layers and vectors is None and batch.prefix is None:
