@@ -52,7 +52,8 @@ def test_own_modules_reach_a_small_gpu_worker_behind_a_large_head(start, reviews
             for seed, address in enumerate(nodes.stdout.readline().split()):
                 driver = start(*command, "--seeds", seed, "--ray", address, PYTHONPATH=str(own))
                 output, _ = driver.communicate(timeout=300)
-                assert driver.returncode == 0, output
+                heads_log = Path(logs, "ray/session_latest/logs/ray_client_server.err")
+                assert driver.returncode == 0, output + heads_log.read_text()
             nodes.communicate(timeout=120)
         assert not list(Path(logs).glob("ray/session_latest/logs/dashboard.*"))
     reserved = [run.hardware for run in Store(tmp_path / "study").current()]

@@ -6,15 +6,23 @@ Prints its address and its client's address, and stops when its standard input c
 import os
 import socket
 import sys
+from contextlib import suppress
 
 from clozekit.workflow.ray_connection import LOCAL_VARIABLES, without_dashboard_process
 
 os.environ.update(LOCAL_VARIABLES)
 from ray.cluster_utils import Cluster  # Ray reads those variables when it is imported.
 
-with socket.create_server(("127.0.0.1", 0)) as free:
-    port = free.getsockname()[1]
-cluster = Cluster()
+
+def free_port():
+    """Below the ports that the system hands out, since Ray's other servers could be handed one first."""
+    for port in range(20001, 21000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("No port is free.")
+
+
+port, cluster = free_port(), Cluster()
 try:
     with without_dashboard_process():
         cluster.add_node(num_cpus=4, memory=16 * 2**30, include_dashboard=False, ray_client_server_port=port)
