@@ -132,7 +132,7 @@ def test_bf16_is_prepacked_where_it_is_native_and_else_emulated(make, monkeypatc
 
 
 def test_a_search_before_training_is_emulated_too(make, monkeypatch):
-    """torch's own bf16 would make its backward passes take minutes each."""
+    """Its backward passes would otherwise run in torch's own bf16, which is far slower on such a CPU."""
     monkeypatch.setattr(packed, "has_native_bf16", lambda device: False)
     stock_shapes, forward = set(), nn.Linear.forward
 
