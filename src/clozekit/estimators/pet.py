@@ -63,7 +63,7 @@ class PETClassifier(PromptClassifier):
     generations : int, default=0
         For iPET, whose authors use 3. In each, the models start afresh on five times the rows, labelled by
         other models.
-    distill_steps : int, default=150
+    distill_steps : int, default=500
         The plain classifier trains for so many steps of 16 rows, or for one pass over the texts if that is
         more.
     batch_size : int, default=4
@@ -126,7 +126,7 @@ class PETClassifier(PromptClassifier):
 
     extra_templates: Sequence[str] | None = None
     generations: int = number(0, at_least=0)
-    distill_steps: int = number(150, at_least=0)
+    distill_steps: int = number(500, at_least=0)
 
     def fit(
         self,
