@@ -26,20 +26,24 @@ class Examples:
     """A `Label` for each row, or in a multi-label task a `LabelSet` for each."""
     weights: list[float] | None = None
     """How much each row counts in a fit. None stands for 1 each."""
+    audit: list[bool] | None = None
+    """Whether each row was drawn at random. None if nothing has said."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __add__(self, other: "Examples") -> "Examples":
         weights = self.row_weights() + other.row_weights() if self.weights or other.weights else None
-        return Examples(self.fields, self.rows + other.rows, self.labels + other.labels, weights)
+        marks = [mark for each in (self, other) for mark in each.audit or [False] * len(each)]
+        audit = None if self.audit is None and other.audit is None else marks
+        return Examples(self.fields, self.rows + other.rows, self.labels + other.labels, weights, audit)
 
     def take(self, indices: Iterable[int]) -> "Examples":
         chosen = list(indices)
         weights = self.weights and [self.weights[i] for i in chosen]
-        return Examples(
-            self.fields, [self.rows[i] for i in chosen], [self.labels[i] for i in chosen], weights
-        )
+        audit = self.audit and [self.audit[i] for i in chosen]
+        rows, labels = [self.rows[i] for i in chosen], [self.labels[i] for i in chosen]
+        return Examples(self.fields, rows, labels, weights, audit)
 
     def renamed(self, names: Mapping[Label, Label]) -> "Examples":
         """With `names[label]` in the place of each label."""

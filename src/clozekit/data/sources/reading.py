@@ -120,7 +120,11 @@ def read_file(
         if multi_label
         else single_labels(cells, kept, table.name)
     )
-    examples = Examples(texts.fields, [row_texts[number] for number in kept], labels)
+    audit_column = finder.audit_column()
+    marks = [audit_column is not None and not is_blank(rows[number][audit_column]) for number in kept]
+    examples = Examples(
+        texts.fields, [row_texts[number] for number in kept], labels, audit=marks if any(marks) else None
+    )
     return Reading(
         examples,
         table.format,

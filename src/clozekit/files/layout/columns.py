@@ -3,9 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
+from string import digits
 
 from clozekit.errors import InputError, listing, unknown
-from clozekit.files.layout.names import INDEXES, LABEL_LISTS, LABELS, PAIRS, TEXTS, name_key
+from clozekit.files.layout.names import (
+    AUDIT_COLUMN,
+    AUDIT_MARK,
+    INDEXES,
+    LABEL_LISTS,
+    LABELS,
+    PAIRS,
+    TEXTS,
+    name_key,
+)
 from clozekit.files.layout.profile import ColumnProfile
 from clozekit.files.layout.texts import Texts
 from clozekit.files.nested.paths import leaf_paths
@@ -150,9 +160,15 @@ class ColumnFinder:
         return next(filter(None, passing), [])
 
     def by_content(self, columns: list[int]) -> list[int]:
-        """The columns that may be chosen by content: no ids, and no nameless ones if others have names."""
+        """The columns that may be chosen by content: no ids or marks, and nameless ones only if all are."""
+        columns = [column for column in columns if column != self.audit_column()]
         named = [column for column in columns if self.keys[column]]
         return [column for column in named or columns if self.keys[column] not in INDEXES]
+
+    def audit_column(self) -> int | None:
+        """The column that marks the rows drawn at random. One with any other value is the user's own."""
+        named = (column for column, key in enumerate(self.keys) if key.rstrip(digits) == AUDIT_COLUMN)
+        return next((column for column in named if set(self.profile(column).counts) <= {AUDIT_MARK}), None)
 
     def ambiguous(self, role: str, columns: Sequence[int], advice: str = "") -> InputError:
         return InputError(

@@ -27,6 +27,8 @@ LABELS = [
 LABEL_LISTS = {"categories", "classes", "emotions", "genres", "intents", "tags", "targets", "topics"}
 """Names that say most for a column with several labels in a cell."""
 INDEXES = {"id", "idx", "index", "row", "unnamed0"}
+AUDIT_COLUMN, AUDIT_MARK = "audit", "random"
+"""The column in which `suggest` and the page mark the rows that they drew at random, and the mark."""
 KNOWN_NAMES = set().union(*PAIRS, *TEXTS, *LABELS, INDEXES)
 
 
