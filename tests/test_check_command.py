@@ -10,7 +10,7 @@ import pytest
 import clozekit
 import tiny
 from clozekit.estimators.tfidf import TfidfClassifier
-from clozekit.heads.review import GIBBERISH
+from clozekit.heads.novelty import GIBBERISH
 
 CLASSES = ["ant", "bee", "cat"]
 TRUTH = CLASSES * 20

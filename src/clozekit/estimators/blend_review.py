@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from clozekit.engine.task import Task
 from clozekit.estimators.blend_held_out import Stage, held_out_logits
 from clozekit.estimators.network_review import gibberish_rows
-from clozekit.heads import review
-from clozekit.heads.review import References, State
+from clozekit.heads import novelty, review
+from clozekit.heads.novelty import References
+from clozekit.heads.review import State
 from clozekit.views.blend import Blend
 from clozekit.views.cloze import ClozeView
 from clozekit.views.embedding import EmbeddingView
@@ -48,16 +49,16 @@ def _novelty_state(
 ) -> State:
     """It goes by the pretrained models' views, since distance may mean nothing in any other."""
     used = [number for number, view in enumerate(views) if isinstance(view, ClozeView | EmbeddingView)]
-    is_other = review.other_classes(task.classes.tolist(), task.examples.is_multi_label)
+    is_other = novelty.other_classes(task.classes.tolist(), task.examples.is_multi_label)
 
     def typical(stage: Stage, guesses: NDArray[Any]) -> References:
         rows, classes = _typical_rows(stage.data.targets.numpy(), guesses, is_other)
         return References([stage.data.views[view].rows.numpy()[rows] for view in used], classes[rows])
 
     references = typical(final, guesses)
-    distances = review.typical_distances(typical(untuned, guesses[:0]) if untuned else references)
+    distances = novelty.typical_distances(typical(untuned, guesses[:0]) if untuned else references)
     gibberish = [row_vectors(views[view], gibberish_rows(task)).numpy() for view in used]
-    return review.novelty_state(used, references, gibberish, distances, is_other)
+    return novelty.novelty_state(used, references, gibberish, distances, is_other)
 
 
 def _typical_rows(
@@ -69,11 +70,11 @@ def _typical_rows(
     """
     if targets.ndim == 2:  # Each row counts for its rarest class.
         classes = (targets / targets.sum(0).clip(1)).argmax(1)
-        return review.reference_rows(classes, is_other), classes
+        return novelty.reference_rows(classes, is_other), classes
     guessed = guesses.argmax(1)
-    stands_in = review.surer_rows(guesses, multi_label=False) & ~np.isin(guessed, targets)
+    stands_in = novelty.surer_rows(guesses, multi_label=False) & ~np.isin(guessed, targets)
     rows, classes = (
         np.flatnonzero(np.append(np.ones(len(targets), bool), stands_in)),
         np.append(targets, guessed),
     )
-    return rows[review.reference_rows(classes[rows], is_other)], classes
+    return rows[novelty.reference_rows(classes[rows], is_other)], classes

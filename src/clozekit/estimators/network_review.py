@@ -10,8 +10,9 @@ from torch import Tensor
 from clozekit.data.examples import Row
 from clozekit.data.splits import distinct, hold_out, stratified_sample
 from clozekit.engine.task import Task
-from clozekit.heads import review
-from clozekit.heads.review import GIBBERISH, MOST_ROWS, State
+from clozekit.heads import novelty, review
+from clozekit.heads.novelty import GIBBERISH
+from clozekit.heads.review import MOST_ROWS, State
 from clozekit.runtime.novelty import Vectors
 
 
@@ -35,8 +36,8 @@ def prompt_review(network: Any, task: Task) -> State:
     labelled_rows = len(trained) + len(held_out or ())
     held_out = held_out and distinct(held_out, apart_from=trained)
     trained = distinct(trained)
-    is_other = review.other_classes(task.classes.tolist(), multi_label=False)
-    typical = trained.take(review.reference_rows(task.targets(trained).numpy(), is_other).tolist())
+    is_other = novelty.other_classes(task.classes.tolist(), multi_label=False)
+    typical = trained.take(novelty.reference_rows(task.targets(trained).numpy(), is_other).tolist())
     classes = task.targets(typical).numpy()
     if not held_out:
         state = review.cutoff_state(np.empty((0, len(task.classes))), None, labelled_rows, multi_label=False)
@@ -46,7 +47,7 @@ def prompt_review(network: Any, task: Task) -> State:
     logits, vectors = read(network, held_out.rows, lambda rows: None)
     probabilities, targets = task.objective.probabilities(logits), task.targets(held_out).numpy()
     right = review.are_right(probabilities, targets, multi_label=False)
-    unseen = [view[review.reference_rows(targets, is_other)] for view in vectors]
+    unseen = [view[novelty.reference_rows(targets, is_other)] for view in vectors]
     state = review.cutoff_state(probabilities, right, labelled_rows, multi_label=False)
     return state | network_novelty(network, task, typical.rows, classes, unseen, is_other)
 
@@ -62,6 +63,6 @@ def network_novelty(
     """`rows` are typical of their `classes`. `unseen` are the vectors of such rows that did not train."""
     if not (gibberish := read(network, gibberish_rows(task), lambda rows: None)[1]):
         return {}
-    references = review.References(read(network, rows, lambda rows: None)[1], classes)
-    distances = review.typical_distances(references, unseen)
-    return review.novelty_state(range(len(gibberish)), references, gibberish, distances, is_other)
+    references = novelty.References(read(network, rows, lambda rows: None)[1], classes)
+    distances = novelty.typical_distances(references, unseen)
+    return novelty.novelty_state(range(len(gibberish)), references, gibberish, distances, is_other)
