@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from clozekit.files.indicators import is_indicator
 from clozekit.files.label_sets import has_several
 from clozekit.files.labels import parsed_list
 from clozekit.files.layout.columns import ColumnFinder
 from clozekit.files.layout.names import LABEL_LISTS, LABELS, name_key
-from clozekit.labels import Label
+from clozekit.labels import Label, class_key
 from clozekit.progress import log
 
 
@@ -33,11 +34,7 @@ def label_columns(
             column for column in free if _mentions(finder.profile(column).counts, finder.options.classes)
         ]
         if not naming and (passed_over := _by_content(finder, free, classes_known=False)):
-            column = finder.table.reference(passed_over[0])
-            log.warning(
-                f"{finder.table.name}: the column {column!r} could hold labels, but has none of the classes "
-                "that you name, so it is not used. To use it, give it to --label."
-            )
+            _warn_of_unused(finder, passed_over[0])
         free = naming
     found = found or _by_content(finder, free, classes_known or not required)
     if len(found) > 1:
@@ -48,6 +45,36 @@ def label_columns(
     if required and not found:
         raise finder.missing("label", texts)
     return found
+
+
+def columns_of_classes(finder: ColumnFinder, texts: Sequence[int]) -> list[int]:
+    """As `label_columns`, among the columns that are blank or hold one of the classes. Perhaps none.
+
+    Answers will be written into the column, so a likely name is not enough.
+    """
+    table, classes = finder.table, finder.options.classes
+    free = finder.free(None, texts)
+    allowed = [
+        column
+        for column in free
+        if not (values := finder.profile(column).counts)
+        or _mentions([*values, *table.class_names.get(column, ())], classes)
+    ]
+    indicators = _indicators(finder, free) if finder.options.multi_label else []
+    if _mentions([table.header[column] for column in indicators], classes):
+        allowed = sorted({*allowed, *indicators})
+    narrowed = ColumnFinder(replace(table, label_columns=allowed), finder.rows, finder.options)
+    found = label_columns(narrowed, texts, required=False)
+    if not found and (likeliest := _by_name(finder, free) or _by_content(finder, free, classes_known=False)):
+        _warn_of_unused(finder, likeliest[0])
+    return found
+
+
+def _warn_of_unused(finder: ColumnFinder, column: int) -> None:
+    log.warning(
+        f"{finder.table.name}: the column {finder.table.reference(column)!r} could hold labels, but has none "
+        "of the classes that you name, so it is not used. To use it, give it to --label."
+    )
 
 
 def _by_name(finder: ColumnFinder, free: list[int]) -> list[int]:
@@ -93,5 +120,6 @@ def _of_classes(finder: ColumnFinder, indicators: list[int]) -> list[int]:
 
 def _mentions(values: Collection[str], classes: Collection[Label]) -> bool:
     """Whether a column holds any of the classes, alone or in a list."""
-    parts = (part for value in values for part in [value, *re.split("[,;|#]", value)])
-    return not {name_key(str(label)) for label in classes}.isdisjoint(map(name_key, parts))
+    parts = (part for value in values for part in [value, *re.split("[,;|#:\n]", value)])
+    keys = {name_key(class_key(label)) for label in classes}
+    return any(name_key(class_key(part)) in keys for part in parts)
