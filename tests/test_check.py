@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import clozekit
 import tiny
-from clozekit.metrics import f1_interval
+from clozekit.metrics import f1_interval, wilson_interval
 
 CLASSES = ["ant", "bee", "cat"]
 
@@ -104,14 +104,105 @@ def test_of_repeats_that_disagree_the_outvoted_are_suspect():
     assert suspects(result) == [30, 32, 33]
 
 
-def test_blank_labels_and_lone_classes_keep_their_places_unscored():
+def test_blank_labels_keep_their_places_and_a_lone_row_is_scored():
     texts, labels = animals(30)
     sheet = pd.DataFrame({"text": ["", *texts, "a dog", "a bee"], "label": [None, *labels, "dog", " "]})
     sheet.index = range(100, 67, -1)
     result = check(words(), sheet["text"], sheet["label"])
     assert list(result.rows.index) == list(sheet.index)
-    assert list(result.rows["prediction"]) == [None, *labels, None, None]
-    assert (result.scored, result.classes.loc["dog", "rows"], suspects(result)) == (30, 0, [])
+    blank, *predictions, lone, last = result.rows["prediction"]
+    assert (blank, predictions, lone in CLASSES, last) == (None, labels, True, None)
+    assert (result.scored, result.accuracy, result.classes.loc["dog", "rows"]) == (31, 30 / 31, 1)
+    assert result.macro_f1 == result.classes["f1"].mean() < 3 / 4
+    assert suspects(result) == []
+
+
+@pytest.mark.parametrize(
+    "head",
+    [LogisticRegression(), LinearSVC(class_weight={f"rare{n}": 2 for n in range(10)} | {"ant": 1})],
+    ids=["any classes", "every class named"],
+)
+def test_a_long_tail_counts_against_the_accuracy_and_the_cutoffs(head):
+    texts, labels = animals(30)
+    rare = [f"rare{n}" for n in range(10)]
+    result = check(words(head), texts + [f"{name} sighted" for name in rare], labels + rare)
+    assert (result.accuracy, result.coverage["accuracy"].iloc[-1]) == (30 / 40, 30 / 40)
+    assert (suspects(result), result.misspellings) == ([], {})
+
+
+def test_the_only_row_of_the_second_of_two_classes_is_scored():
+    result = check(words(), [f"ant{n} walks" for n in range(9)] + ["a bee"], ["ant"] * 9 + ["bee"])
+    assert (list(result.rows["prediction"]), result.accuracy, result.guessing) == (["ant"] * 10, 0.9, 0.9)
+
+
+@pytest.mark.parametrize("spelling", ["{}.", "RE: {}", "[#{n}] {}", "Hi, {}. Thanks, Ann"])
+def test_near_repeats_cannot_leak_and_count_once(spelling):
+    texts = [f"note{n} item{n} code{n} lost" for n in range(24)]
+    labels = np.random.RandomState(0).choice(["north", "south"], 24).tolist()
+    copies = [spelling.format(text, n=1000 + n) for n, text in enumerate(texts * 3)]
+    result = check(words(), texts + copies, labels * 4)
+    assert (result.scored, result.rows["prediction"].notna().all()) == (24, True)
+    assert result.accuracy <= result.guessing
+    assert result.intervals["accuracy"] == wilson_interval(result.accuracy, 24)
+    assert not result.cutoffs["coverage"].any()
+
+
+def test_the_accuracy_and_the_cutoffs_rest_on_the_audit_rows():
+    texts, labels = animals(60)
+    texts[40:] = [f"hard{n} to tell" for n in range(20)]
+    audit = np.arange(60) < 20
+    whole, result = check(words(), texts, labels), clozekit.check(words(), texts, labels, audit=audit)
+    assert (whole.audit_rows, whole.accuracy < 0.9) == (0, True)
+    assert (result.audit_rows, result.scored, result.accuracy, result.guessing) == (20, 60, 1, 7 / 20)
+    assert result.intervals["accuracy"] == wilson_interval(1, 20)
+    assert set(result.coverage["accuracy"]) == {result.learning_curve["accuracy"].iloc[-1]} == {1}
+    assert result.rows.equals(whole.rows)
+    assert result.macro_f1 == whole.macro_f1
+    estimate = clozekit.cross_validate(words(), texts, labels, audit=audit)
+    assert (estimate.accuracy, estimate.rows, estimate.audited) == (1, 20, True)
+
+
+def test_an_audit_row_stays_one_among_repeats_and_blank_labels():
+    texts, labels = animals(30)
+    texts, labels = ["unlabelled", *texts, texts[0].upper(), f"RE: {texts[1]}"], [None, *labels, *labels[:2]]
+    assert check(words(), texts, labels, audit=[True] + [False] * 30 + [True] * 2).audit_rows == 2
+
+
+@pytest.mark.parametrize("audit", [[True], list(range(30)), ["yes"] * 30, True])
+def test_a_bad_audit_mask_is_refused(audit):
+    with pytest.raises(clozekit.InputError, match="audit"):
+        check(words(), *animals(30), audit=audit)
+
+
+@pytest.mark.parametrize(
+    ("right", "given", "is_slip"),
+    [
+        *(("billing", slip, True) for slip in ("biling", "billnig", "billings", "bill-ing", "bilingg")),
+        ("bug", "bgu", True),
+        ("card_arrival", "card arival", True),
+        ("activate", "deactivate", False),
+        ("tier 1", "tier 2", False),
+        ("type_a", "type_b", False),
+        ("card_not_working", "virtual_card_not_working", False),
+    ],
+)
+def test_a_misspelt_label_is_a_suspect_that_names_its_class(right, given, is_slip):
+    texts, labels = animals(30)
+    labels = [given if n == 3 else right if label == "ant" else label for n, label in enumerate(labels)]
+    result = check(words(), texts, labels)
+    assert (result.misspellings, suspects(result)) == (({given: right}, [3]) if is_slip else ({}, []))
+    assert result.rows["prediction"][3] == right
+    assert result.macro_f1 == result.classes["f1"].mean()
+    assert (given not in result.classes.index, result.macro_f1 > 0.95) == (is_slip, is_slip)
+
+
+def test_a_misspelling_among_several_labels_is_a_suspect():
+    names = ["billing", "delivery", "login"]
+    labels = [[name for bit, name in enumerate(names) if n >> bit & 1] for n in range(48)]
+    texts = [" ".join([f"row{n}", *row]) for n, row in enumerate(labels)]
+    labels[3] = ["biling", "delivery"]
+    result = check(words(OneVsRestClassifier(LogisticRegression(C=10))), texts, labels)
+    assert (suspects(result), result.rows["prediction"][3]) == ([3], ["billing", "delivery"])
 
 
 def test_numbers_stay_numbers():
@@ -175,6 +266,14 @@ def test_the_learning_curve_tells_a_hungry_task_from_an_easy_one():
         pytest.approx((whole - quarter) / 2),
     )
     assert clozekit.check(words(MultinomialNB()), *animals(240)).more_labels["verdict"] == "little"
+
+
+def test_a_gain_whose_interval_holds_zero_is_unclear():
+    texts = [f"row{n} word{n % 12}" for n in range(24)]
+    found = clozekit.check(words(MultinomialNB()), texts, [n % 2 for n in range(24)], audit=np.arange(24) < 3)
+    low, high = found.more_labels["interval"]
+    assert low < 0 < 0.03 < found.more_labels["gain"] < high
+    assert found.more_labels["verdict"] == "unclear"
 
 
 def test_a_few_rows_never_say_that_labels_are_enough():

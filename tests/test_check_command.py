@@ -9,6 +9,7 @@ import pytest
 
 import clozekit
 import tiny
+from clozekit.data.audit import MARK
 from clozekit.estimators.tfidf import TfidfClassifier
 from clozekit.heads.novelty import GIBBERISH
 
@@ -55,6 +56,18 @@ def test_the_summary_the_json_and_python_agree(check):
     assert not re.search(r"<script|<link|src=|url\(|//", page)
 
 
+def test_it_says_what_the_accuracy_rests_on(check):
+    assert re.search("rest on the 60 labelled rows.*at random.*--audit-only", check("--no-curve").out)
+    audit = [MARK if n >= 20 else "" for n in range(60)]
+    pd.DataFrame({"text": TEXTS, "label": LABELS, "audit": audit}).to_csv("rows.csv", index=False)
+    output = check("--out", "out").out
+    assert "Accuracy  100.0%  (95% interval 91.2% to 100.0%)" in output
+    for text in output, Path("out/check.html").read_text():
+        assert re.search("right for 35.0%.*rest on 40 audit rows.*use all 60 rows", text)
+        assert "estimates, from 40 audit rows" in text
+        assert "1 label may be wrong" in text
+
+
 def test_the_sheet_keeps_the_users_columns_and_row_numbers(check):
     lines = [
         f'{n:03},"{text}",{label},mine' for n, (text, label) in enumerate(zip(TEXTS, LABELS, strict=True))
@@ -62,11 +75,11 @@ def test_the_sheet_keeps_the_users_columns_and_row_numbers(check):
     others = ["", "x,not yet labelled,,", "y,the only dog,dog,"]
     Path("rows.csv").write_text("\n".join(["id,text,label,row", *others, *lines]))
     outcome = check("--out", "out", "--no-curve", "--text", "text", "--label", "label")
-    assert "these have fewer: 'dog'" in outcome.out
+    assert "scored by a fit without it: 'dog'" in outcome.out
     sheet = read("out/checked.csv")
     assert list(sheet)[4:] == ["prediction_2", "confidence_2", "doubt_2", "suspect_2", "row_2"]
     assert sheet.iloc[:, :4].equals(read("rows.csv"))
-    assert list(sheet["prediction_2"]) == ["", "", *TRUTH]
+    assert list(sheet["prediction_2"].drop(1)) == ["", *TRUTH]
     assert sheet.loc[sheet["suspect_2"] == "True", ["id", "row_2"]].to_numpy().tolist() == [["007", "12"]]
 
 
@@ -111,7 +124,8 @@ def test_several_labels_a_row(check):
     pd.DataFrame({"text": texts, "labels": labels}).to_json("rows.jsonl", orient="records", lines=True)
     output = check("--out", "out", data="rows.jsonl").out
     assert "Exact match  98.4%" in output
-    assert re.search(r"1  \(none\) +bee", output)
+    assert re.search(r"1  \(wrongly added\) +bee", output)
+    assert "(none)" not in output + Path("out/check.html").read_text()
     assert list(read("out/checked.csv")["prediction"][:4]) == ["[]", "ant", "bee", "ant, bee"]
     assert "Micro F1" in Path("out/check.html").read_text()
 

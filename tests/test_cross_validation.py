@@ -26,11 +26,19 @@ def fit(cli, model, tmp_path):
     return fit
 
 
-def test_each_text_is_scored_once_and_a_lone_row_always_trains():
-    rows = [(text,) for text in ["a", "A ", "b", "c", "d", "e", "lone"]]
-    parts = folds(Examples(("text",), rows, ["x", "x", "x", "y", "y", "y", "z"]), 3, seed=13)
-    assert sorted(row for _, test in parts for (row,) in test.rows) == list("abcde")
-    assert all(set(train.labels) == set("xyz") and not {*train.rows} & {*test.rows} for train, test in parts)
+def test_each_text_is_scored_once_and_near_repeats_share_a_fold():
+    rows = [(text,) for text in ["a", "A ", "b", "c", "d", "e", "RE: e", "lone"]]
+    parts = folds(Examples(("text",), rows, ["x", "x", "x", "y", "y", "y", "x", "z"]), 3, seed=13)
+    assert sorted(row for _, test in parts for (row,) in test.rows) == ["RE: e", *"abcde", "lone"]
+    assert all(not {*train.rows} & {*test.rows} for train, test in parts)
+    assert all((("e",) in test.rows) == (("RE: e",) in test.rows) for _, test in parts)
+
+
+def test_a_lone_row_is_scored_where_the_verbalizer_names_its_class(model):
+    words = {"positive": "good", "negative": "bad", "neither": "film"}
+    estimator = clozekit.ManualPromptClassifier(model, verbalizer=words, max_epochs=0)
+    result = clozekit.check(estimator, TEXTS[:7], [*LABELS[:6], "neither"], 2, learning_curve=False)
+    assert (result.scored, result.classes.loc["neither", "recall"]) == (7, 0)
 
 
 def test_one_row_a_class_is_refused_before_the_fit(fit, tmp_path):

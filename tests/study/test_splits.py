@@ -84,8 +84,15 @@ def test_multi_label_rows_are_stratified_by_their_rarest_label():
         assert (part.counts(), part.labels.count(())) == ({"a": 24, "b": 4}, 2)
     assert stratified_sample(rows, 14).counts() == {"a": 13, "b": 2, "c": 1}
     parts = folds(rows, 5, seed=13)
-    assert [test.counts() for _, test in parts] == [{"a": 24, "b": 4}] * 5
-    assert all(train.counts()["c"] == 1 for train, _ in parts)
+    assert [test.counts()["b"] for _, test in parts] == [4] * 5
+    assert sum("c" in test.counts() for _, test in parts) == 1
+
+
+def test_near_repeats_are_held_out_together():
+    rows = examples(a=50, b=50)
+    copies = Examples(rows.fields, [(f"RE: {text}.",) for (text,) in rows.rows], rows.labels)
+    alone = hold_out(rows, seed=13)[1].rows
+    assert hold_out(rows + copies, seed=13)[1].rows == alone + [(f"RE: {text}.",) for (text,) in alone]
 
 
 def test_a_repeated_text_votes_with_its_whole_set_of_labels():

@@ -37,7 +37,7 @@ def evaluate(
     from clozekit.report.check.wording import score_titles
     from clozekit.saving.location import model_folder
     from clozekit.saving.manifest import is_model_file
-    from clozekit.workflow.evaluation import evaluate_saved
+    from clozekit.workflow.evaluation import evaluate_saved, scored_classes
 
     if out and is_model_file(out):
         raise InputError(f"{out} is part of a saved model. Give --out another name.")
@@ -54,6 +54,7 @@ def evaluate(
     print(f"{'Rows':<{width}}{result['rows']:,}")
     for metric, title in titles.items():
         print(f"{title:<{width}}{result[metric]:.1%}")
-    print("", *class_lines(result["classes"]), sep="\n")
+    classes = {str(name): result["classes"][name] for name in scored_classes(result, result["classes"])}
+    print("", *class_lines(classes), sep="\n")
     if result["wrong"]:
         print("", mistakes_text(result, numbers, out), sep="\n")

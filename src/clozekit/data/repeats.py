@@ -48,6 +48,7 @@ _SIGNATURE = re.compile(
     ) .{0,100} $""",
     re.VERBOSE | re.DOTALL,
 )
+_LONG_NUMBER = re.compile(r"^\d{3}$|(?:\d\D?){4}")
 _FEWEST_WORDS = 3
 """In a shorter text, a number or a letter may be the whole meaning: "error 404", "lock card"."""
 _SENTENCE = 5
@@ -62,6 +63,20 @@ def copies(examples: Examples) -> dict[Row, list[int]]:
     for position, row in enumerate(examples.rows):
         positions.setdefault(text_key(row), []).append(position)
     return positions
+
+
+def near_copies(examples: Examples) -> list[list[int]]:
+    """The positions of the rows of each group of near repeats, in the order of their first rows."""
+    positions: dict[int, list[int]] = {}
+    for position, group in enumerate(near_repeat_groups(examples.rows).tolist()):
+        positions.setdefault(group, []).append(position)
+    return list(positions.values())
+
+
+def representatives(examples: Examples) -> list[int]:
+    """The position of one row of each group of near repeats: its first audit row, or else its first row."""
+    is_audit = examples.audit or [False] * len(examples)
+    return [max(rows, key=is_audit.__getitem__) for rows in near_copies(examples)]
 
 
 def conflicts(examples: Examples) -> list[list[int]]:
@@ -119,7 +134,7 @@ def _words(text: str) -> _Words:
     if signature and len(_WORD.findall(core[: signature.start()])) >= _FEWEST_WORDS:
         core = core[: signature.start()]
     words = _WORD.findall(core) or _WORD.findall(text) or text.split()
-    unnumbered = [word for word in words if word.isalpha() or sum(map(str.isdigit, word)) < 3]
+    unnumbered = [word for word in words if word.isalpha() or not _LONG_NUMBER.search(word)]
     return tuple(unnumbered if len(unnumbered) > _FEWEST_WORDS else words)
 
 
@@ -167,11 +182,11 @@ def _is_near_repeat(original: _Words, text: _Words, boilerplate: set[str]) -> bo
     allowed = max(telling // _WORDS_PER_CHANGE, len(shared) >= _WORDS_PER_CHANGE)
     if max(len(lost), len(added)) > allowed + 2:
         return False
-    typos = min(2, sum(any(_is_typo(word, other) for other in added) for word in lost))
+    typos = min(2, sum(any(is_typo(word, other) for other in added) for word in lost))
     return len(lost) + len(added) - 2 * typos <= allowed
 
 
-def _is_typo(word: str, other: str) -> bool:
+def is_typo(word: str, other: str) -> bool:
     """Whether two words differ by one letter, or by the order of two. Short words and numbers never do."""
     if max(len(word), len(other)) < 3 or not (word + other).isalpha():
         return False

@@ -6,12 +6,14 @@ A multi-label row is stratified by the rarest of its labels, and the rows with n
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import chain
 from statistics import mode
 
 import numpy as np
 
+from clozekit.data.audit import audit_mask
 from clozekit.data.examples import Examples, text_key
-from clozekit.data.repeats import copies
+from clozekit.data.repeats import copies, near_copies
 from clozekit.errors import InputError, listing
 from clozekit.labels import Label, LabelSet
 
@@ -101,9 +103,9 @@ def with_unlabelled(split: Split, pool: Examples, most: int, seed: int) -> Split
 def hold_out(examples: Examples, seed: int) -> tuple[Examples, Examples | None]:
     """Keep a fifth of each class's texts for validation, unless that would be too few to judge by.
 
-    A text's repeats go with it. A text with conflicting labels always trains.
+    A text's repeats and near repeats go with it. A text with conflicting labels always trains.
     """
-    texts = [rows for rows in copies(examples).values() if len({examples.labels[i] for i in rows}) == 1]
+    texts = [rows for rows in near_copies(examples) if len({examples.labels[i] for i in rows}) == 1]
     by_class = _shuffled_by_class(examples.take(rows[0] for rows in texts), seed).values()
     held = [texts[i] for indices in by_class for i in indices[: len(indices) // 5]]
     if len(held) < FEWEST_HELD_OUT:
@@ -114,16 +116,19 @@ def hold_out(examples: Examples, seed: int) -> tuple[Examples, Examples | None]:
 def folds(examples: Examples, count: int, seed: int) -> list[tuple[Examples, Examples]]:
     """Rows to train on and rows to score, with each class dealt round the folds.
 
-    A repeated text counts once, with its commonest label, or it would leak. A class's only row always
-    trains, and is never scored.
+    A repeated text keeps one row, with its commonest label, and near repeats share a fold, or they would
+    leak. A class's only row is dealt too: it stands for the classes that have no labelled row yet.
     """
-    examples = distinct(examples)
-    alone = {label for label, rows in examples.counts().items() if rows == 1}
-    by_class = _shuffled_by_class(examples, seed).items()
-    dealt = [i for stratum, ids in by_class if stratum not in alone for i in ids]
-    if not dealt:
-        raise InputError("Cross-validation needs a class with two different texts at the least.")
-    return [_parted(examples, set(dealt[start::count])) for start in range(min(count, len(dealt)))]
+    examples = distinct(replace(examples, audit=audit_mask(examples).tolist()))
+    groups = near_copies(examples)
+    firsts = examples.take(rows[0] for rows in groups)
+    if max(firsts.counts().values(), default=0) < 2:
+        raise InputError(
+            "Cross-validation needs a class with two different texts at the least. Near repeats count as one."
+        )
+    dealt = [groups[i] for ids in _shuffled_by_class(firsts, seed).values() for i in ids]
+    parts = (dealt[start::count] for start in range(min(count, len(dealt))))
+    return [_parted(examples, set(chain(*part))) for part in parts]
 
 
 def split_off_test(examples: Examples, share: float = 0.2) -> tuple[Examples, Examples]:
@@ -150,6 +155,8 @@ def distinct(examples: Examples, apart_from: Examples | None = None) -> Examples
     for rows in texts.values():
         labels = [examples.labels[i] for i in rows]
         kept.append(rows[labels.index(mode(labels))])
+    if is_audit := examples.audit:
+        return replace(examples.take(kept), audit=[any(is_audit[i] for i in rows) for rows in texts.values()])
     return examples.take(kept)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from clozekit.data.examples import Examples, text_key
 from clozekit.data.inputs import as_examples, as_table, with_joined_columns
@@ -14,12 +15,19 @@ from clozekit.data.repeats import conflicts
 from clozekit.data.sequences import as_list, is_blank_label
 from clozekit.errors import InputError
 from clozekit.heads.label_noise import doubts
-from clozekit.labels import matching_class
+from clozekit.labels import Label, matching_class
 from clozekit.metrics import f1_interval, indicator_matrix
 from clozekit.workflow.coverage import coverage_table, cutoff_table
-from clozekit.workflow.cross_validation import OutOfFold, checked_folds, out_of_fold, repeated_fits
-from clozekit.workflow.evaluation import plain
+from clozekit.workflow.cross_validation import (
+    OutOfFold,
+    checked_audit,
+    checked_folds,
+    out_of_fold,
+    repeated_fits,
+)
+from clozekit.workflow.evaluation import plain, scored_classes
 from clozekit.workflow.learning_curve import curve_points, curve_table, more_labels, smaller_folds
+from clozekit.workflow.misspellings import misspellings
 from clozekit.workflow.predictions import encoded
 
 SUSPECT_FROM = 0.3
@@ -30,24 +38,34 @@ SUSPECT_FROM = 0.3
 class Check:
     """The outcome of `check`. In a multi-label task, a row is right if its whole set of labels is.
 
+    If there are audit rows, the accuracy, `guessing`, `micro_f1`, the learning curve's accuracy, `coverage`
+    and `cutoffs` rest on those alone. The rest is of all rows.
+
     Attributes
     ----------
     rows : DataFrame
         In X's order, and with its index: the "label", the "prediction" of the fit that did not see the row,
         its "confidence", the "doubt" (the estimated chance that the label is wrong), and whether that makes
-        the label "suspect". A row that was not scored has no prediction, confidence or doubt.
+        the label "suspect". A misspelt label has a doubt of 1, and the class that it means as its prediction.
+        Any other class's only text has no doubt.
     scored : int
-        The number of different texts that the scores are of.
+        The number of different texts that were scored. Near repeats count as one.
+    audit_rows : int
+        How many of those are audit rows. With none, the scores hold only if the rows were drawn at random.
     accuracy : float
-        The share of those that were right.
+        The share of the rows that were right.
+    guessing : float
+        The accuracy of always answering with the commonest label.
     macro_f1 : float
-        The mean of the classes' F1.
+        The mean of the F1 in `classes`.
     micro_f1 : float or None
         In a multi-label task, the F1 of all yes-or-no decisions together.
     intervals : dict
-        The ends of each of those scores' 95% interval, by its name.
+        The ends of the 95% interval of "accuracy", "macro_f1" and any "micro_f1".
     classes : DataFrame
-        Each class's scored "rows", "precision", "recall" and "f1".
+        The "rows", "precision", "recall" and "f1" of each class that has a row or was predicted.
+    misspellings : dict
+        The class that each misspelt label probably means. Such a label is not among `classes`.
     confusions : DataFrame
         Each "label" and wrong "prediction", with its number of "rows", commonest first.
     learning_curve : DataFrame
@@ -65,11 +83,14 @@ class Check:
 
     rows: pd.DataFrame
     scored: int
+    audit_rows: int
     accuracy: float
+    guessing: float
     macro_f1: float
     micro_f1: float | None
     intervals: dict[str, tuple[float, float]]
     classes: pd.DataFrame
+    misspellings: dict[Label, Label]
     confusions: pd.DataFrame
     learning_curve: pd.DataFrame
     more_labels: dict[str, Any] | None
@@ -78,9 +99,10 @@ class Check:
 
     def __repr__(self) -> str:
         low, high = self.intervals["accuracy"]
+        basis = f" on {self.audit_rows:,} audit rows" if self.audit_rows else ""
         return (
-            f"<Check of {self.scored:,} texts: accuracy {self.accuracy:.1%} ({low:.0%} to {high:.0%}), "
-            f"macro F1 {self.macro_f1:.1%}, {self.rows['suspect'].sum():,} suspect>"
+            f"<Check of {self.scored:,} texts: accuracy {self.accuracy:.1%} ({low:.0%} to {high:.0%})"
+            f"{basis}, macro F1 {self.macro_f1:.1%}, {self.rows['suspect'].sum():,} suspect>"
         )
 
 
@@ -93,11 +115,12 @@ def check(
     *,
     unlabelled: Any = None,
     learning_curve: bool = True,
+    audit: Any = None,
 ) -> Check:
     """Score a method on the labelled rows and find the labels that look wrong, as `clozekit check` does.
 
-    The folds are those of `cross_validate`. A repeated text counts once, and its rows share a prediction. A
-    class's only row always trains, and is never scored.
+    The folds are those of `cross_validate`: repeats and near repeats share a fold and count once, and a
+    class's only row is scored by a fit that lacks the class.
 
     Parameters
     ----------
@@ -116,6 +139,9 @@ def check(
         More texts for each fit, if the estimator's `fit` takes them.
     learning_curve : bool, default=True
         Also fit on a half, a quarter and an eighth of each fold's training rows.
+    audit : list of bool, optional
+        For each row of X, whether it was drawn at random. If any was, the accuracy and the cutoffs rest on
+        those rows alone. They train too. By default, the rows that `suggest` drew at random are recognised.
 
     Returns
     -------
@@ -132,6 +158,8 @@ def check(
     """
     table = as_table(with_joined_columns(X, getattr(estimator, "joined_columns_", ())))
     positions, examples = _labelled(table, y)
+    if marks := checked_audit(audit, len(table)):
+        examples = replace(examples, audit=[marks[position] for position in positions])
     result = check_examples(estimator, examples, folds, seed, unlabelled, learning_curve)
     rows = result.rows.set_axis(positions).reindex(range(len(table)))
     rows["suspect"] = rows["suspect"].eq(True)
@@ -150,24 +178,37 @@ def check_examples(
     with repeated_fits(estimator, len(parts) * (1 + len(smaller))) as advance:
         whole = out_of_fold(parts, estimator, unlabelled, advance)
         points = [whole, *curve_points(smaller, estimator, unlabelled, advance)]
-    scores = whole.scores()
+    found = list(examples.counts())
+    examples = examples.renamed(
+        {label: label for label in found} | matching_class(found, whole.predicted.classes)
+    )
+    meant = misspellings(whole, examples.counts())
+    estimate, scores = whole.estimate(), whole.counted.scores()
+    classes = [label for label in scored_classes(scores, whole.predicted.classes) if label not in meant]
+    table = pd.DataFrame(
+        [scores["classes"][str(label)] for label in classes], index=pd.Index(classes, name="class")
+    )
+    intervals = {"accuracy": estimate.interval, "macro_f1": _f1_interval(whole.counted, classes, "macro_f1")}
+    if examples.is_multi_label:
+        intervals["micro_f1"] = _f1_interval(whole.measured, whole.predicted.classes, "micro_f1")
     return Check(
-        rows=_rows(examples, whole),
+        rows=_rows(examples, whole, meant),
         scored=scores["rows"],
-        accuracy=scores["accuracy"],
-        macro_f1=scores["macro_f1"],
-        micro_f1=scores.get("micro_f1"),
-        intervals=_intervals(whole),
-        classes=pd.DataFrame(
-            scores["classes"].values(), index=pd.Index(whole.predicted.classes, name="class")
-        ),
+        audit_rows=estimate.rows if estimate.audited else 0,
+        accuracy=estimate.accuracy,
+        guessing=estimate.guessing,
+        macro_f1=float(table["f1"].mean()),
+        micro_f1=estimate.micro_f1,
+        intervals=intervals,
+        classes=table,
+        misspellings=meant,
         confusions=pd.DataFrame(
             scores["confusions"], columns=["label", "prediction", "rows"], dtype=object
         ).astype({"rows": int}),
         learning_curve=curve_table([parts, *smaller], points),
         more_labels=more_labels(points),
-        coverage=coverage_table(whole),
-        cutoffs=cutoff_table(whole),
+        coverage=coverage_table(whole.measured),
+        cutoffs=cutoff_table(whole.measured),
     )
 
 
@@ -188,28 +229,38 @@ def _labelled(table: pd.DataFrame, y: Any) -> tuple[list[int], Examples]:
     return positions, as_examples(table.iloc[filled], [cells[i] for i in filled], fields).take(positions)
 
 
-def _intervals(outcome: OutOfFold) -> dict[str, tuple[float, float]]:
-    multi_label = outcome.examples.is_multi_label
+def _f1_interval(outcome: OutOfFold, classes: list[Label], metric: str) -> tuple[float, float]:
+    every, multi_label = outcome.predicted.classes, outcome.examples.is_multi_label
+    columns = list(map(set(classes).__contains__, every))
     gold, predicted = (
-        indicator_matrix(rows if multi_label else [[label] for label in rows], outcome.predicted.classes)
+        indicator_matrix(rows if multi_label else [[label] for label in rows], every)[:, columns]
         for rows in (outcome.examples.labels, outcome.predicted.labels)
     )
-    metrics = ["macro_f1", "micro_f1"] if multi_label else ["macro_f1"]
-    of_f1 = {metric: f1_interval(gold, predicted, metric) for metric in metrics}
-    return {"accuracy": outcome.estimate().interval, **of_f1}
+    return f1_interval(gold, predicted, metric)
 
 
-def _rows(examples: Examples, outcome: OutOfFold) -> pd.DataFrame:
+def _doubts(outcome: OutOfFold) -> NDArray[np.float64]:
+    """Each row's doubt. A fit that lacks a class can say nothing against a label of it."""
+    given, doubt = outcome.predicted, np.full(len(outcome.examples), np.nan)
+    texts = outcome.counted.examples.counts()
+    was_learnt = np.array([texts.get(label, 0) > 1 for label in given.classes])
+    if given.probabilities is None or not was_learnt.any():
+        return doubt
+    targets = encoded(outcome.examples.labels, given.classes)
+    if outcome.examples.is_multi_label:
+        return doubts(given.probabilities[:, was_learnt], targets[:, was_learnt])
+    rows = was_learnt[targets]
+    doubt[rows] = doubts(given.probabilities[rows], targets[rows])
+    return doubt
+
+
+def _rows(examples: Examples, outcome: OutOfFold, meant: dict[Label, Label]) -> pd.DataFrame:
     """`Check.rows`: each scored text's answer, given to all the rows that have that text."""
-    given, scored, found = outcome.predicted, outcome.examples, list(examples.counts())
-    examples = examples.renamed({label: label for label in found} | matching_class(found, given.classes))
-    doubt = np.full(len(scored), np.nan)
-    if given.probabilities is not None:
-        doubt = doubts(given.probabilities, encoded(scored.labels, given.classes))
+    given, doubt = outcome.predicted, _doubts(outcome)
     is_suspect = (doubt >= SUSPECT_FROM) & ~outcome.is_right
     each = zip(given.labels, given.confidence, doubt, is_suspect, strict=True)
-    by_text = dict(zip(map(text_key, scored.rows), each, strict=True))
-    records = [by_text.get(text_key(row), (None, np.nan, np.nan, False)) for row in examples.rows]
+    by_text = dict(zip(map(text_key, outcome.examples.rows), each, strict=True))
+    records = [by_text[text_key(row)] for row in examples.rows]
 
     # A text has one right label. Where its rows disagree they vote, and the prediction has half a vote.
     for positions in conflicts(examples):
@@ -218,6 +269,12 @@ def _rows(examples: Examples, outcome: OutOfFold) -> pd.DataFrame:
             label, (prediction, confidence, *_) = examples.labels[position], records[position]
             against = 1 - (votes[label] + (label == prediction) / 2) / (len(positions) + 1 / 2)
             records[position] = prediction, confidence, against, against > 1 / 2
+
+    respelt = examples.renamed({label: label for label in examples.counts()} | meant)
+    for position, (label, correct) in enumerate(zip(examples.labels, respelt.labels, strict=True)):
+        if label != correct:
+            prediction, confidence, *_ = records[position]
+            records[position] = correct, confidence if correct == prediction else np.nan, 1.0, True
 
     rows = pd.DataFrame(records, columns=["prediction", "confidence", "doubt", "suspect"], dtype=object)
     rows["prediction"] = pd.Series(map(plain, rows["prediction"]), dtype=object)

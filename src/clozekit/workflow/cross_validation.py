@@ -1,9 +1,10 @@
 """Estimating a method's accuracy from the rows that it is to be trained on."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from logging import LogRecord
 from numbers import Integral
 from operator import add, eq
@@ -13,10 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from clozekit.data import splits
 from clozekit.data.examples import Examples
 from clozekit.data.inputs import as_examples, as_table
+from clozekit.data.repeats import representatives
+from clozekit.data.sequences import as_list
 from clozekit.errors import InputError
 from clozekit.estimators.protocol import (
     accepts_multi_label,
@@ -25,10 +29,11 @@ from clozekit.estimators.protocol import (
     takes_unlabelled,
     texts_for,
 )
+from clozekit.labels import Label, matching_class
 from clozekit.metrics import wilson_interval
 from clozekit.progress import bar, log
 from clozekit.workflow.evaluation import all_scores, matched_labels
-from clozekit.workflow.predictions import Predictions, concatenated, predictions_of
+from clozekit.workflow.predictions import Predictions, concatenated, label_set, predictions_of
 
 Folds = list[tuple[Examples, Examples]]
 """For each fold, the rows to train on and the rows to score."""
@@ -41,16 +46,20 @@ class Estimate:
     Attributes
     ----------
     accuracy : float
-        The share of the scored rows that were right, over all folds. In a multi-label task, a row is right
-        if its whole set of labels is.
+        The share of the rows that were right, over all folds. In a multi-label task, a row is right if its
+        whole set of labels is.
     interval : tuple of float
-        The ends of its 95% Wilson interval.
+        The ends of its 95% interval.
     rows : int
-        The number of rows scored.
+        The number of rows that the accuracy rests on: the audit rows if there are any, or else all.
     macro_f1 : float
-        The mean of the classes' F1.
+        The mean of the classes' F1, on all rows.
     micro_f1 : float or None
-        In a multi-label task, the F1 of all yes-or-no decisions together.
+        In a multi-label task, the F1 of all yes-or-no decisions together, on the accuracy's rows.
+    guessing : float
+        The accuracy of always answering with the commonest label of the accuracy's rows.
+    audited : bool
+        Whether the accuracy's rows are audit rows. If not, it holds only if the rows were drawn at random.
     """
 
     accuracy: float
@@ -58,6 +67,8 @@ class Estimate:
     rows: int
     macro_f1: float
     micro_f1: float | None
+    guessing: float
+    audited: bool
 
 
 @dataclass(frozen=True)
@@ -72,23 +83,53 @@ class OutOfFold:
     def is_right(self) -> NDArray[np.bool_]:
         return np.array(list(map(eq, self.examples.labels, self.predicted.labels)))
 
+    @cached_property
+    def counted(self) -> "OutOfFold":
+        """One row of each group of near repeats, since the others add no evidence."""
+        return self._take(representatives(self.examples))
+
+    @cached_property
+    def measured(self) -> "OutOfFold":
+        """The counted rows that a stated accuracy rests on: the audit rows if there are any, or else all."""
+        audit_rows = np.flatnonzero(self.counted.examples.audit or []).tolist()
+        return self.counted._take(audit_rows) if audit_rows else self.counted
+
     def scores(self) -> dict[str, Any]:
         return all_scores(self.examples.labels, self.predicted.labels, self.predicted.classes)
 
     def estimate(self) -> Estimate:
-        scores = self.scores()
-        accuracy, rows = scores["accuracy"], scores["rows"]
-        interval = wilson_interval(accuracy, rows)
-        return Estimate(accuracy, interval, rows, scores["macro_f1"], scores.get("micro_f1"))
+        scores, examples = self.measured.scores(), self.measured.examples
+        return Estimate(
+            accuracy=scores["accuracy"],
+            interval=wilson_interval(scores["accuracy"], len(examples)),
+            rows=len(examples),
+            macro_f1=self.counted.scores()["macro_f1"],
+            micro_f1=scores.get("micro_f1"),
+            guessing=max(Counter(examples.labels).values()) / len(examples),
+            audited=any(examples.audit or []),
+        )
+
+    def _take(self, positions: list[int]) -> "OutOfFold":
+        given = self.predicted
+        probabilities = None if given.probabilities is None else given.probabilities[positions]
+        predicted = Predictions(given.classes, [given.labels[i] for i in positions], probabilities)
+        return OutOfFold(self.examples.take(positions), predicted)
 
 
 def cross_validate(
-    estimator: Any, X: Any, y: Any, folds: int = 5, seed: int = 13, *, unlabelled: Any = None
+    estimator: Any,
+    X: Any,
+    y: Any,
+    folds: int = 5,
+    seed: int = 13,
+    *,
+    unlabelled: Any = None,
+    audit: Any = None,
 ) -> Estimate:
     """Estimate accuracy by stratified cross-validation, as `clozekit fit --cv` does.
 
-    A repeated text counts once, so that it cannot be on both sides of a fold. A class's only row always
-    trains, and is never scored.
+    Repeats and near repeats share a fold, and count once. A class's only row is scored too, by a fit that
+    lacks the class: such rows show how often a new row is of a class that has not been labelled yet.
 
     Parameters
     ----------
@@ -104,6 +145,8 @@ def cross_validate(
         Decides which rows go in which fold.
     unlabelled : list of str, list of pairs, or DataFrame, optional
         More texts for each fit, if the estimator's `fit` takes them.
+    audit : list of bool, optional
+        Which rows were drawn at random. If any were, the accuracy rests on those alone. They train too.
 
     Returns
     -------
@@ -118,8 +161,18 @@ def cross_validate(
     4
     """
     table = as_table(X)
-    parts = checked_folds(estimator, as_examples(table, y, list(table.columns)), folds, seed, unlabelled)
-    return estimate_on(parts, estimator, unlabelled)
+    examples = replace(as_examples(table, y, list(table.columns)), audit=checked_audit(audit, len(table)))
+    return estimate_on(checked_folds(estimator, examples, folds, seed, unlabelled), estimator, unlabelled)
+
+
+def checked_audit(audit: Any, rows: int) -> list[bool] | None:
+    """A caller's mask of audit rows, as a list."""
+    if audit is None:
+        return None
+    marks = as_list(audit, "audit", "booleans")
+    if len(marks) != rows or not all(isinstance(mark, bool | np.bool_) for mark in marks):
+        raise InputError(f"audit must hold True or False for each of the {rows:,} rows of X.")
+    return list(map(bool, marks))
 
 
 def checked_folds(estimator: Any, examples: Examples, count: int, seed: int, unlabelled: Any) -> Folds:
@@ -158,22 +211,54 @@ def repeated_fits(estimator: Any, count: int) -> Iterator[Callable[[int], None]]
 
 
 def out_of_fold(folds: Folds, estimator: Any, unlabelled: Any, advance: Callable[[int], None]) -> OutOfFold:
-    extra = {} if unlabelled is None else {"unlabelled": unlabelled}
     parts = []
     for train, test in folds:
-        known, multi_label = list((train + test).counts()), train.is_multi_label
-        fitted = clone(estimator).fit(
-            texts_for(train, estimator), labels_for(train, estimator, known), **extra
-        )
-        if not multi_label or accepts_multi_label(estimator):  # Otherwise it saw an indicator matrix.
-            known = np.asarray(getattr(fitted, "classes_", known)).tolist()
-        parts.append(predictions_of(fitted, texts_for(test, estimator), known, multi_label))
-        del fitted  # Or two models would be in memory during the next fit.
+        parts.append(_held_out_predictions(estimator, train, test, unlabelled))
         advance(1)
     scored = reduce(add, (test for _, test in folds))
-    known = list(dict.fromkeys(label for part in parts for label in part.classes))
+    known = list(label_set(label for part in parts for label in part.classes))
     gold, classes = matched_labels(scored.labels, known, scored.is_multi_label)
     return OutOfFold(replace(scored, labels=gold), concatenated(parts, classes))
+
+
+def _held_out_predictions(estimator: Any, train: Examples, test: Examples, unlabelled: Any) -> Predictions:
+    """The answers for `test` of a fit on `train`, which may lack some of their classes."""
+    unseen = test.counts().keys() - train.counts().keys()
+    try:
+        return _predictions(estimator, train, test, unlabelled)
+    except ValueError:
+        if not unseen:
+            raise
+    # Some fits need every class: one is all that is left, or a verbalizer or class weights name them all.
+    sets = test.labels if test.is_multi_label else [(label,) for label in test.labels]
+    needed = test.take(i for i, labels in enumerate(sets) if unseen.intersection(labels))
+    return _without_classes(_predictions(estimator, train + needed, test, unlabelled), unseen, train)
+
+
+def _predictions(estimator: Any, train: Examples, test: Examples, unlabelled: Any) -> Predictions:
+    known, multi_label = list((train + test).counts()), train.is_multi_label
+    extra = {} if unlabelled is None else {"unlabelled": unlabelled}
+    if has_fit_parameter(estimator, "audit"):
+        extra["audit"] = train.audit
+    fitted = clone(estimator).fit(texts_for(train, estimator), labels_for(train, estimator, known), **extra)
+    if not multi_label or accepts_multi_label(estimator):  # Otherwise it saw an indicator matrix.
+        known = np.asarray(getattr(fitted, "classes_", known)).tolist()
+    return predictions_of(fitted, texts_for(test, estimator), known, multi_label)
+
+
+def _without_classes(given: Predictions, unseen: set[Label], train: Examples) -> Predictions:
+    """The best answers that are not among the `unseen` classes."""
+    unseen = set(matching_class(unseen, given.classes).values())
+    classes = [label for label in given.classes if label not in unseen]
+    scores = given.probabilities
+    scores = None if scores is None else scores[:, [label not in unseen for label in given.classes]]
+    if train.is_multi_label:
+        return Predictions(classes, [label_set(set(row) - unseen) for row in given.labels], scores)
+    if scores is None:
+        return Predictions(classes, [classes[0] if each in unseen else each for each in given.labels], None)
+    scores = scores.clip(min=np.finfo(float).tiny)
+    scores /= scores.sum(axis=1, keepdims=True)
+    return Predictions(classes, [classes[column] for column in scores.argmax(axis=1)], scores)
 
 
 def sharing_features(estimator: Any) -> AbstractContextManager[None]:

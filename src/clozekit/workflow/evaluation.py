@@ -1,7 +1,7 @@
 """Scoring one trained model on labelled rows."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, product
 from pathlib import Path
@@ -145,6 +145,12 @@ def all_scores(gold: list[Any], predicted: list[Any], classes: list[Label]) -> d
         for label, precision, recall, f1, rows in zip(classes, *columns, strict=True)
     }
     return {"rows": len(gold), **overall, "classes": by_class, "confusions": _confusions(gold, predicted)}
+
+
+def scored_classes(scores: dict[str, Any], classes: Iterable[Label]) -> list[Label]:
+    """The classes that macro F1 is the mean of: those that have a row, or were predicted for one."""
+    predicted = {str(each["prediction"]) for each in scores["confusions"] if each["prediction"] is not None}
+    return [label for label in classes if scores["classes"][str(label)]["rows"] or str(label) in predicted]
 
 
 def plain(labels: Any) -> Any:

@@ -15,8 +15,8 @@ from clozekit.workflow.cross_validation import Folds, OutOfFold, out_of_fold
 
 _SHARES = (1 / 2, 1 / 4, 1 / 8)
 _CLEAR_GAIN, _SMALL_GAIN = 0.03, 0.05
-"""Accuracy for each doubling: the estimate from which more labels help, and how near to 0 its interval must
-stay for them to add little. Curves flatten, so the next doubling gains less than the last ones did."""
+"""Accuracy for each doubling: the estimate from which more labels help, if its interval is above 0, and how
+near to 0 the interval must stay for them to add little. Curves flatten, so the next doubling gains less."""
 
 
 def smaller_folds(folds: Folds) -> list[Folds]:
@@ -56,11 +56,12 @@ def more_labels(points: list[OutOfFold]) -> dict[str, Any] | None:
     """The gain in accuracy for each doubling of the rows, over the last two, since one alone is too noisy."""
     if not (doublings := min(2, len(points) - 1)):
         return None
-    changes = points[0].is_right.astype(int) - points[doublings].is_right
+    changes = points[0].measured.is_right.astype(int) - points[doublings].measured.is_right
     # Half a row is added to each of the four outcomes, or rows that all agree would give no width.
     rows = len(changes) + 2
     centre = changes.sum() / rows
     margin = Z_95 * math.sqrt(((np.abs(changes).sum() + 1) / rows - centre**2) / rows)
     gain, low, high = (float(each / doublings) for each in (changes.mean(), centre - margin, centre + margin))
-    verdict = "yes" if gain >= _CLEAR_GAIN else "little" if max(high, -low) < _SMALL_GAIN else "unclear"
+    helps = gain >= _CLEAR_GAIN and low > 0
+    verdict = "yes" if helps else "little" if max(high, -low) < _SMALL_GAIN else "unclear"
     return {"verdict": verdict, "gain": gain, "interval": (low, high)}

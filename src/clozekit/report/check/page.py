@@ -15,6 +15,7 @@ def page(summary: Summary, sheet: str) -> str:
     environment = templates()
     environment.filters |= {
         "label": wording.label_text,
+        "confusion_cells": wording.confusion_cells,
         "excerpt": wording.excerpt,
         "percent": lambda share, places=1: f"{share:.{places}%}",
         "count": "{:,}".format,
@@ -24,6 +25,7 @@ def page(summary: Summary, sheet: str) -> str:
         overview=wording.overview(summary),
         scores={metric: (title, summary[metric]) for metric, title in wording.score_titles(summary).items()},
         scored_classes=wording.weakest_first(summary["classes"]),
+        on_basis=wording.on_basis(summary),
         on_suspects=wording.on_suspects(summary),
         on_more_labels=wording.on_more_labels(summary),
         on_cutoffs=wording.on_cutoffs(summary),

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from clozekit.data.repeats import conflicts, copies
+from clozekit.data.repeats import conflicts
 from clozekit.errors import listing
 from clozekit.estimators.protocol import parameters
 from clozekit.report.wording import counted
@@ -26,11 +26,14 @@ def summary(job: FileCheck, result: Check) -> Summary:
         "folds": min(job.folds, result.scored),
         "seed": job.seed,
         "rows": result.scored,
+        "audit_rows": result.audit_rows,
         **micro_f1,
         "accuracy": result.accuracy,
+        "guessing": result.guessing,
         "macro_f1": result.macro_f1,
         "intervals": result.intervals,
         "classes": dict(zip(map(str, result.classes.index), records(result.classes), strict=True)),
+        "misspellings": result.misspellings,
         "confusions": records(result.confusions),
         "suspects": records(suspects[["row", "text", "label", "prediction", "confidence", "doubt"]]),
         "learning_curve": records(result.learning_curve),
@@ -53,17 +56,22 @@ def _notes(job: FileCheck, result: Check) -> list[str]:
             "This checks --effort quick, with frozen models, while the command fit does more by default. To "
             "check that, add --effort default, which is much slower."
         )
-    if unscored := sizes.index[sizes == 0].tolist():
+    for label, meant in result.misspellings.items():
         notes.append(
-            f"A class needs two different texts to be scored, and these have fewer: {listing(unscored)}. "
-            "Label more of them, or correct the spelling."
+            f"The label {label!r} is probably a misspelling of {meant!r}. It is left out of the classes and "
+            "macro F1, and its rows are suspect."
         )
-    if small := sizes.index[sizes.between(1, _FEW_ROWS - 1)].tolist():
+    if lone := sizes.index[sizes == 1].tolist():
+        notes.append(
+            f"These classes have one text each, which is scored by a fit without it: {listing(lone)}. They "
+            "show how often a row is of a class that the model has not seen. Label more of them."
+        )
+    if small := sizes.index[sizes.between(2, _FEW_ROWS - 1)].tolist():
         notes.append(
             f"These classes have under {_FEW_ROWS} rows, so their scores say little: {listing(small)}."
         )
-    if repeats := len(job.examples) - len(copies(job.examples)):
-        notes.append(f"A repeated text counts once, which leaves out {counted(repeats, 'row')}.")
+    if repeats := len(job.examples) - result.scored:
+        notes.append(f"Repeats and near repeats count once, which leaves out {counted(repeats, 'row')}.")
     if disputed := len(conflicts(job.examples)):
         notes.append(
             f"The rows of {counted(disputed, 'text')} disagree on the label. The outvoted ones are suspect."

@@ -24,7 +24,7 @@ def check_text(summary: Summary, has_page: bool) -> str:
     ]
     blocks = [
         [printable(f"Check of {summary['data']}"), printable(wording.overview(summary))],
-        scores,
+        [*scores, wording.on_basis(summary)],
         _classes(summary["classes"]),
         _confusions(summary["confusions"]),
         _suspects(summary, "the sheet" if has_page else "--out DIR or --json"),
@@ -57,7 +57,10 @@ def _classes(classes: dict[str, dict[str, Any]]) -> list[str]:
 
 
 def _confusions(confusions: list[dict[str, Any]]) -> list[str]:
-    rows = [[f"{each['rows']:>7,}", *_both_labels(each)] for each in confusions[:_CONFUSIONS_SHOWN]]
+    rows = [
+        [f"{each['rows']:>7,}", *(excerpt(cell, _LABEL_WIDTH) for cell in wording.confusion_cells(each))]
+        for each in confusions[:_CONFUSIONS_SHOWN]
+    ]
     return ["Commonest confusions", _table(["   Rows", "Label", "Prediction"], rows)] if rows else []
 
 

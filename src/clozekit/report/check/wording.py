@@ -20,6 +20,28 @@ def overview(summary: Summary) -> str:
     )
 
 
+def on_basis(summary: Summary) -> str:
+    """What guessing would score, and which rows the scores rest on."""
+    guessing = f"Always guessing the commonest label would be right for {summary['guessing']:.1%}."
+    if not summary["audit_rows"]:
+        return (
+            f"{guessing} The scores rest on the {counted(summary['rows'], 'labelled row')}, and hold for new "
+            "rows only if those were drawn at random. If they were picked, get audit rows to label with "
+            "`clozekit suggest SHEET --audit-only`."
+        )
+    headline = "Micro F1, exact match" if "micro_f1" in summary else "Accuracy"
+    return (
+        f"{guessing} {headline}, guessing and the cutoffs rest on {_measured_rows(summary)}, drawn at "
+        "random. Macro F1, the classes, the confusions and the suspects use all "
+        f"{counted(summary['rows'], 'row')}."
+    )
+
+
+def _measured_rows(summary: Summary) -> str:
+    audit_rows = summary["audit_rows"]
+    return counted(audit_rows, "audit row") if audit_rows else counted(summary["rows"], "row")
+
+
 def score_titles(scores: dict[str, Any]) -> dict[str, str]:
     if "micro_f1" in scores:
         return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": "Exact match"}
@@ -34,7 +56,8 @@ def on_more_labels(summary: Summary) -> tuple[str, str] | None:
     score = score_titles(summary)["accuracy"].lower()
     return _VERDICTS[found["verdict"]], (
         f"From {fewer['rows']:,} training rows to {whole['rows']:,}, each doubling changed {score} by "
-        f"{points(found['gain'])} points (95% interval {span(found['interval'])})."
+        f"{points(found['gain'])} points (95% interval {span(found['interval'])}), "
+        f"on {_measured_rows(summary)}."
     )
 
 
@@ -49,7 +72,7 @@ def on_suspects(summary: Summary) -> tuple[str, str]:
 
 def on_cutoffs(summary: Summary) -> str:
     sentences = [
-        f"The least confident rows go to review. These are estimates, from {counted(summary['rows'], 'row')}."
+        f"The least confident rows go to review. These are estimates, from {_measured_rows(summary)}."
     ]
     for each in summary["cutoffs"]:
         if each["strict_coverage"]:
@@ -61,13 +84,20 @@ def on_cutoffs(summary: Summary) -> str:
 
 
 def weakest_first(classes: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """The classes that were scored."""
-    return dict(sorted((item for item in classes.items() if item[1]["rows"]), key=lambda item: item[1]["f1"]))
+    return dict(sorted(classes.items(), key=lambda item: item[1]["f1"]))
+
+
+def confusion_cells(confusion: dict[str, Any]) -> tuple[str, str]:
+    """The label and the prediction. Among a row's several labels, one may be only missed or only added."""
+    label, prediction = confusion["label"], confusion["prediction"]
+    return "(wrongly added)" if label is None else str(label), "(missed)" if prediction is None else str(
+        prediction
+    )
 
 
 def label_text(label: Any) -> str:
     """One label, several, or none."""
-    if label is None or label == []:
+    if label == []:
         return "(none)"
     return ", ".join(map(str, label)) if isinstance(label, list) else str(label)
 
