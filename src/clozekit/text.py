@@ -1,6 +1,7 @@
-"""Keeps users' text from driving a terminal, or running in a spreadsheet."""
+"""Users' text in the form that a model reads, and in forms that are safe in a terminal or a spreadsheet."""
 
 import re
+import unicodedata
 
 # Control characters, text-direction overrides and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -23,6 +24,12 @@ _FORMULA = re.compile(
     """,
     re.VERBOSE,
 )
+
+
+def normalised(text: str) -> str:
+    """The text as every model reads it: in Unicode NFC, with "\\n" for line ends and no outer spaces."""
+    text = unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n").replace("\r", "\n"))
+    return text.encode(errors="replace").decode()  # Tokenizers refuse the lone surrogates that JSON allows.
 
 
 def printable(text: str) -> str:

@@ -14,6 +14,7 @@ from clozekit.data.label_inputs import as_labels
 from clozekit.data.sequences import as_list, has_column_names, is_missing, to_pandas
 from clozekit.errors import InputError, listing
 from clozekit.files.layout.texts import joined
+from clozekit.text import normalised
 
 UNNAMED_FIELDS = ("text", "text_pair")
 
@@ -49,7 +50,7 @@ def text_or_pair(columns: Sequence[str]) -> tuple[str, ...]:
 
 
 def as_rows(X: Any, fields: Sequence[str], name: str = "X", by_name: bool = True) -> list[Row]:
-    """The texts for `fields`. `by_name` says that those are columns' real names, and no placeholders."""
+    """The normalised texts for `fields`. `by_name` says that those are columns' names, not placeholders."""
     table = as_table(X, name)
     columns = list(table.columns)
     if has_column_names(X) or (isinstance(X, pd.DataFrame) and set(fields) <= set(columns)):
@@ -62,7 +63,7 @@ def as_rows(X: Any, fields: Sequence[str], name: str = "X", by_name: bool = True
             if not isinstance(text, str):
                 problem = "is missing a text" if is_missing(text) else f"is not text but {text!r:.60}"
                 raise InputError(f"Row {number} of {name} {problem}.")
-    return rows
+    return [tuple(map(normalised, row)) for row in rows]
 
 
 def with_joined_columns(X: Any, columns: Sequence[str]) -> Any:

@@ -12,6 +12,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MultiLabelBinarizer
 
+from clozekit.data.inputs import as_rows, as_table
 from clozekit.data.label_inputs import as_labels
 from clozekit.errors import InputError
 
@@ -39,21 +40,27 @@ class TfidfClassifier(ClassifierMixin, BaseEstimator):
             y = self.binarizer_.fit_transform(labels)
             # Each class is absent from most rows, so without weights it would hardly ever be predicted.
             head = OneVsRestClassifier(head.set_params(class_weight="balanced"))
-        self.pipeline_ = make_pipeline(words, head).fit(X, y)
+        self.pipeline_ = make_pipeline(words, head).fit(_texts(X), y)
         self.classes_ = (self.binarizer_ or self.pipeline_).classes_
         return self
 
     def predict(self, X: Any) -> Any:
-        predicted = self.pipeline_.predict(X)
+        predicted = self.pipeline_.predict(_texts(X))
         if self.binarizer_ is None:
             return predicted
         return [self.classes_[row == 1].tolist() for row in predicted]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        return self.pipeline_.predict_proba(X)
+        return self.pipeline_.predict_proba(_texts(X))
 
     def needs_review(self, X: Any, target_accuracy: float = 0.95, strict: bool = False) -> NoReturn:
         raise InputError(_NO_REVIEW)
 
     def novelty(self, X: Any) -> NoReturn:
         raise InputError(_NO_REVIEW)
+
+
+def _texts(X: Any) -> list[str]:
+    """One normalised string for each row. A pair is joined."""
+    table = as_table(X)
+    return ["\n".join(row) for row in as_rows(table, list(table.columns))]

@@ -2,7 +2,6 @@
 
 import json
 import math
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time
@@ -10,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from clozekit.labels import Label
+from clozekit.text import normalised
 
 Cells = Sequence[Any]
 Rows = Callable[[], Iterator[tuple[int, Cells]]]
@@ -151,5 +151,4 @@ def as_string(cell: object) -> str:
 
 def as_text(cell: object) -> str:
     """A cell as the model should see it, whichever system saved the file."""
-    text = unicodedata.normalize("NFC", as_string(cell).strip().replace("\r\n", "\n"))
-    return text.encode(errors="replace").decode()  # Tokenizers refuse the lone surrogates that JSON allows.
+    return normalised(as_string(cell))

@@ -16,6 +16,7 @@ from clozekit.runtime.manifest import MODEL_FOLDER, NAME, check_model_files, dam
 from clozekit.runtime.networks import Floats, open_network
 from clozekit.runtime.review import Review
 from clozekit.runtime.rows import Row
+from clozekit.text import normalised
 
 __all__ = ["ExportedModel", "is_export"]
 
@@ -123,4 +124,4 @@ def _as_rows(X: Any, width: int) -> list[Row]:
         if len(row) != width or not all(isinstance(text, str) for text in row):
             expected = "one text" if width == 1 else f"{width} texts"
             raise InputError(f"Row {number} of X must be {expected}, not {row!r:.60}.")
-    return rows
+    return [tuple(map(normalised, row)) for row in rows]
