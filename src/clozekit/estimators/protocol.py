@@ -24,20 +24,27 @@ Only `fit(X, y)` and `predict(X)` are required. The rest of the public face is o
 - After a fit: `hardware_` (a dict), `curve_` (a dict of numbers for each epoch) and `prompt_` (a dict).
 """
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from clozekit.data.examples import Examples
+from clozekit.data.label_inputs import indicator_columns
 from clozekit.data.sources.catalog import CatalogEntry, Settings
 from clozekit.data.splits import Split
-from clozekit.errors import unknown
+from clozekit.errors import InputError, listing, unknown
 from clozekit.labels import Label
 from clozekit.metrics import indicator_matrix
 from clozekit.registry import method_ids
 
 PROMPT = ("template", "verbalizer")
+_ROUNDING = 1e-6
+"""How far a probability may lie outside the range from 0 to 1."""
 
 
 def parameters(estimator: Any) -> Settings:
@@ -139,3 +146,106 @@ def fit_on(split: Split, estimator: Any, pooled: bool = False) -> None:
     if split.unlabelled:
         options["unlabelled"] = texts_for(split.unlabelled, estimator)
     estimator.fit(texts_for(train, estimator), labels_for(train, estimator, classes), **options)
+
+
+def classes_of(estimator: Any) -> list[Label]:
+    """A fitted estimator's classes. For an indicator matrix with no names, those are its columns' numbers."""
+    classes = estimator.classes_
+    return list(range(len(classes))) if _values_by_column(estimator) else np.asarray(classes).tolist()
+
+
+def predict(
+    estimator: Any, X: Any, classes: Sequence[Label], multi_label: bool
+) -> tuple[list[Any], NDArray[np.float64] | None]:
+    """As `predict_labels`, with what `predict_probabilities` gives too if one pass over X yields both."""
+    if multi_label:
+        is_one_pass = hasattr(estimator, "decide") and getattr(estimator, "predict_is_argmax", True)
+    else:
+        is_one_pass = getattr(estimator, "predict_is_argmax", False)
+    if not (is_one_pass and hasattr(estimator, "predict_proba") and hasattr(estimator, "classes_")):
+        return predict_labels(estimator, X, classes, multi_label), None
+    probabilities = predict_probabilities(estimator, X, multi_label)
+    if multi_label:
+        return _label_lists(estimator.decide(probabilities), classes, len(X)), probabilities
+    own = classes_of(estimator)
+    return _single_labels([own[best] for best in probabilities.argmax(1)], classes, len(X)), probabilities
+
+
+def predict_labels(estimator: Any, X: Any, classes: Sequence[Label], multi_label: bool) -> list[Any]:
+    """One of `classes` for each row, or a list of them. They name the columns of an indicator matrix."""
+    answers = _dense(estimator.predict(X))
+    if not multi_label:
+        return _single_labels(answers, classes, len(X))
+    may_be_matrix = getattr(estimator, "predicts_matrix_", not _takes_label_lists(estimator))
+    if not may_be_matrix or not (getattr(answers, "ndim", 1) == 2 or indicator_columns(answers)):
+        return _label_lists(answers, classes, len(X))
+    matrix = np.asarray(answers)
+    if matrix.shape != (len(X), len(classes)) or not np.isin(matrix, [0, 1]).all():
+        raise InputError(
+            f"predict must give a matrix of 0 and 1, of {len(X)} rows by {len(classes)} classes."
+        )
+    return [[classes[column] for column in np.flatnonzero(row).tolist()] for row in matrix]
+
+
+def predict_probabilities(estimator: Any, X: Any, multi_label: bool) -> NDArray[np.float64]:
+    """A probability for each row and each of the estimator's classes, whatever form `predict_proba` has."""
+    given = _dense(estimator.predict_proba(X))
+    if multi_label and isinstance(given, list | tuple | np.ndarray) and len(given) and np.ndim(given[0]) == 2:
+        # Forests and the like give a table for each class, with a column for each of 0 and 1 that they saw.
+        tables = list(zip(given, _values_by_column(estimator) or [[0, 1]] * len(given), strict=True))
+        if any(np.shape(table)[1] != len(seen) for table, seen in tables):
+            raise _no_probabilities()
+        given = np.column_stack([np.asarray(table) @ np.equal(seen, 1) for table, seen in tables])
+    probabilities = np.asarray(given, dtype=float)
+    in_range = np.all((probabilities >= -_ROUNDING) & (probabilities <= 1 + _ROUNDING))
+    if probabilities.ndim != 2 or len(probabilities) != len(X) or not in_range:
+        raise _no_probabilities()
+    return probabilities.clip(0, 1)
+
+
+def by_class(
+    probabilities: NDArray[np.float64], estimator: Any, classes: Sequence[Label], multi_label: bool
+) -> NDArray[np.float64]:
+    """What `predict_probabilities` gave, with its columns in the order of `classes`."""
+    saw_matrix = multi_label and not _takes_label_lists(estimator)
+    own = classes if saw_matrix or not hasattr(estimator, "classes_") else classes_of(estimator)
+    if probabilities.shape[1] != len(own):
+        raise _no_probabilities()
+    column = {label: number for number, label in enumerate(own)}
+    return probabilities[:, [column[label] for label in classes]]
+
+
+def _takes_label_lists(estimator: Any) -> bool:
+    """An export takes no `y` at all, but says that it is multi-label, and answers with lists."""
+    return bool(accepts_multi_label(estimator) or getattr(estimator, "multi_label_", False))
+
+
+def _values_by_column(estimator: Any) -> list[Any] | None:
+    """The values in each column of the indicator matrix, for an estimator that lists those as `classes_`."""
+    classes = getattr(estimator, "classes_", ())
+    return list(classes) if np.ndim(next(iter(classes), 0)) else None
+
+
+def _dense(answers: Any) -> Any:
+    return answers.toarray() if issparse(answers) else answers
+
+
+def _single_labels(answers: Any, classes: Sequence[Label], rows: int) -> list[Label]:
+    own = {label: label for label in classes}  # NumPy's scalars become Python's.
+    labels = list(answers)
+    if len(labels) != rows or not all(np.isscalar(label) and label in own for label in labels):
+        raise InputError(f"predict must give one of {listing(classes)} for each of the {rows} rows.")
+    return [own[label] for label in labels]
+
+
+def _label_lists(answers: Any, classes: Sequence[Label], rows: int) -> list[list[Label]]:
+    own = {label: label for label in classes}
+    lists = list(answers)
+    are_lists = all(isinstance(each, list | tuple | set | np.ndarray) for each in lists)
+    if len(lists) != rows or not are_lists or not all(own.keys() >= set(each) for each in lists):
+        raise InputError(f"predict must give a list from {listing(classes)} for each of the {rows} rows.")
+    return [[own[label] for label in each] for each in lists]
+
+
+def _no_probabilities() -> InputError:
+    return InputError("predict_proba must give a probability for each row and class.")

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -14,7 +13,13 @@ from clozekit.data.label_inputs import class_array
 from clozekit.data.sequences import has_column_names
 from clozekit.engine.objective import MULTI_LABEL, SINGLE_LABEL
 from clozekit.errors import InputError, listing
-from clozekit.estimators.protocol import texts_for
+from clozekit.estimators.protocol import (
+    by_class,
+    classes_of,
+    predict_labels,
+    predict_probabilities,
+    texts_for,
+)
 from clozekit.progress import log
 
 
@@ -43,11 +48,8 @@ class Teacher:
             answer = classifier.predict(_inputs(classifier, fields, [("a text",) * len(fields)]))
             is_matrix = getattr(answer, "ndim", 1) == 2
             multi_label = is_matrix or isinstance(answer[0], list | tuple)
-        classes = classifier.classes_
-        if np.ndim(classes[0]):  # For a matrix of 0 and 1, scikit-learn may list each column's two values.
-            classes = np.arange(len(classes))
         by_name = getattr(classifier, "has_column_names_", has_column_names(X))
-        classes = class_array(np.asarray(classes).tolist(), classes)
+        classes = class_array(classes_of(classifier), None if is_matrix else classifier.classes_)
         return cls(classifier, fields, by_name, classes, multi_label, is_matrix)
 
     @property
@@ -59,21 +61,12 @@ class Teacher:
         return as_rows(X, self.fields, "texts", self.has_column_names)
 
     def probabilities(self, rows: list[Row]) -> Tensor:
-        X = _inputs(self.classifier, self.fields, rows)
-        if hasattr(self.classifier, "predict_proba"):
-            given = self.classifier.predict_proba(X)
-            if self.predicts_matrix and isinstance(given, list):  # A no and a yes for each class.
-                given = np.column_stack([column[:, -1] for column in given])
-        else:
+        X, classes = _inputs(self.classifier, self.fields, rows), self.classes.tolist()
+        if not hasattr(self.classifier, "predict_proba"):
             log.warning("The teacher has no predict_proba, so the student's confidence means little.")
-            given = self.classifier.predict(X)
-            if not self.predicts_matrix:
-                given = self.certain(list(given)).numpy()
-        probabilities = torch.tensor(np.asarray(given), dtype=torch.float32)
-        is_probability = (probabilities >= 0) & (probabilities <= 1)
-        if probabilities.shape != (len(rows), len(self.classes)) or not is_probability.all():
-            raise InputError("The teacher's predict_proba must give a probability for each row and class.")
-        return probabilities
+            return self.certain(predict_labels(self.classifier, X, classes, self.multi_label))
+        given = predict_probabilities(self.classifier, X, self.multi_label)
+        return torch.tensor(by_class(given, self.classifier, classes, self.multi_label), dtype=torch.float32)
 
     def certain(self, labels: list[Any]) -> Tensor:
         """Labels as probabilities of 0 and 1."""

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from clozekit.data.label_inputs import as_labels
-from clozekit.estimators.protocol import accepts_multi_label
+from clozekit.estimators.protocol import by_class, predict, predict_probabilities
 from clozekit.labels import Label, LabelSet
 from clozekit.metrics import indicator_matrix
 
@@ -36,12 +35,12 @@ class Predictions:
 
 def predictions_of(model: Any, X: Any, classes: list[Label], multi_label: bool) -> Predictions:
     """`classes` are the model's, and name the columns of a predicted indicator matrix."""
-    probabilities = probabilities_of(model, X, multi_label)
-    if probabilities is None or not getattr(model, "predict_is_argmax", False):
-        return Predictions(classes, _labels(model, X, classes, multi_label), probabilities)
-    if multi_label:
-        return Predictions(classes, list(map(label_set, model.decide(probabilities))), probabilities)
-    return Predictions(classes, [classes[column] for column in probabilities.argmax(axis=1)], probabilities)
+    labels, probabilities = predict(model, X, classes, multi_label)
+    if probabilities is None:
+        probabilities = probabilities_of(model, X, multi_label)
+    if probabilities is not None:
+        probabilities = by_class(probabilities, model, classes, multi_label)
+    return Predictions(classes, list(map(label_set, labels)) if multi_label else labels, probabilities)
 
 
 def concatenated(parts: Sequence[Predictions], classes: list[Label]) -> Predictions:
@@ -69,27 +68,10 @@ def encoded(labels: Sequence[Any], classes: Sequence[Label]) -> NDArray[Any]:
     return np.array([index[label] for label in labels])
 
 
-def _labels(model: Any, X: Any, classes: list[Label], multi_label: bool) -> list[Any]:
-    predicted = model.predict(X)
-    is_matrix = getattr(model, "predicts_matrix_", not accepts_multi_label(model))
-    own = {label: label for label in classes}  # NumPy's scalars become Python's.
-    if not multi_label:
-        return [own[label] for label in predicted]
-    if is_matrix and getattr(predicted, "ndim", 1) == 2:
-        rows = [[classes[column] for column in row] for row in as_labels(predicted, "the predictions")]
-    else:
-        rows = [row if np.ndim(row) else [row] for row in predicted]
-    return [label_set(own[label] for label in row) for row in rows]
-
-
 def probabilities_of(model: Any, X: Any, multi_label: bool) -> NDArray[np.float64] | None:
     """A support vector machine has only margins. Squashed, they rank the rows as probabilities would."""
     if hasattr(model, "predict_proba"):
-        given = model.predict_proba(X)
-        if multi_label and isinstance(given, list) and np.ndim(given[0]) == 2:
-            # Forests and nearest neighbours give each class a matrix: "no", then "yes" if they saw one.
-            return np.stack([1 - each[:, 0] for each in given], axis=1)
-        return np.asarray(given, dtype=float)
+        return predict_probabilities(model, X, multi_label)
     if not hasattr(model, "decision_function"):
         return None
     margins = np.asarray(model.decision_function(X), dtype=float)
