@@ -14,7 +14,7 @@ from clozekit import progress as display
 from clozekit.errors import InputError, unknown
 from clozekit.report import Selection, plan_text, results_frame, summary_text, write_report
 from clozekit.report.choices import prompts_table, settings_table, write_table
-from clozekit.report.folder import MANIFEST
+from clozekit.report.folder import MANIFEST, SELECTION_FOLDER
 from clozekit.study.planning.design import Design, is_table, make_design
 from clozekit.study.planning.methods import new_estimator
 from clozekit.study.planning.plan import Planner
@@ -66,7 +66,8 @@ class Study:
         Parameters
         ----------
         out : str or path, optional
-            A folder for `report.html`, the tables and the plots. By default nothing is written.
+            A folder for `report.html`, the tables and the plots. By default nothing is written. In a study's
+            own folder, a report of some of its runs or by another metric goes in the subfolder `selection`.
         methods : list of str or dict, optional
             The methods to show, in order. A dict from new names to the study's renames them. By default, all.
         reference : str, optional
@@ -82,7 +83,8 @@ class Study:
         selection = Selection(methods, reference, metric, self._selection.usual_reference)
         shown = replace(self, results=results_frame(self._records, selection), _selection=selection)
         if out is not None:
-            _write_report(self._records, Path(out), selection)
+            is_own = {run.key for run in self._records} == {run.key for run in Store(Path(out)).current()}
+            _write_report(self._records, _report_folder(Path(out), selection, is_own), selection)
         return shown
 
 
@@ -244,14 +246,15 @@ def rebuild_report(folder: Path, selection: Selection, out: Path | None = None) 
     store, out = Store(folder), out or folder
     choices = Choices(store).all
     tables = [table for table in (prompts_table(choices), settings_table(choices)) if table.groups]
-    texts = [write_table(table, Store(out).tuning.folder) for table in tables]
     if choices and not store.has_runs():
-        return Outcome("\n".join(texts))
+        return Outcome("\n".join(write_table(table, Store(out).tuning.folder) for table in tables))
     if not store.has_runs():
         raise InputError(f"{folder} holds no runs. Make some with `clozekit compare`.")
     with store.lock("report"):
         records, selection = store.current(), replace(selection, usual_reference=store.reference())
+        out = _report_folder(out, selection, is_own=out.resolve() == folder.resolve())
         _write_report(records, out, selection)
+    texts = [write_table(table, Store(out).tuning.folder) for table in tables]
     return Outcome("\n".join([*texts, summary_text(records, selection)]), report=out / "report.html")
 
 
@@ -287,6 +290,18 @@ def _check_reference(design: Design, store: Store) -> None:
         names += [records[0].method for records in store.variants().values()]
         if design.reference not in names:
             raise unknown("method", str(design.reference), dict.fromkeys(names))
+
+
+def _report_folder(folder: Path, selection: Selection, is_own: bool) -> Path:
+    """`folder`, or a subfolder if the report would take the place of a study's full one.
+
+    `is_own` says that the runs to report on are those that `folder` holds now.
+    """
+    is_full = is_own and selection.methods is None and selection.metric is None
+    if is_full or not Store(folder).has_runs():
+        return folder
+    display.log.warning(f"{folder} keeps its full report, so this one goes in {folder / SELECTION_FOLDER}.")
+    return folder / SELECTION_FOLDER
 
 
 def _write_report(records: list[Record], folder: Path, selection: Selection) -> None:

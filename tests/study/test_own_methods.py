@@ -103,6 +103,33 @@ def test_a_report_chooses_orders_and_renames_methods(cli, tmp_path):
         study.report(methods=["d"])
 
 
+def test_no_narrower_report_replaces_a_studys_own(cli, tmp_path):
+    def own_files():
+        paths = [tmp_path / "results.csv", tmp_path / "report.html", *tmp_path.glob("tables/*")]
+        return {path: path.read_bytes() for path in paths}
+
+    def shown(column):
+        return pd.read_csv(tmp_path / "selection/results.csv")[column].unique().tolist()
+
+    earlier = compare({"a": words()}, out=tmp_path)
+    study = compare({"b": words(9.0), "c": words(0.1)}, out=tmp_path)
+    before = own_files()
+    status, _, errors = cli("report", tmp_path, "--methods", "c,a")
+    assert (status, shown("method")) == (0, ["c", "a"])
+    assert "selection" in errors
+    assert cli("report", tmp_path, "--metric", "mcc", "--out", tmp_path).status == 0
+    assert shown("metric") == ["matthews_corrcoef"]
+    study.report(tmp_path, methods=["b"])
+    assert shown("method") == ["b"]
+    earlier.report(tmp_path)
+    assert shown("method") == ["a"]
+    assert own_files() == before
+
+    (tmp_path / "results.csv").unlink()
+    study.report(tmp_path)
+    assert own_files() == before
+
+
 def test_a_k_that_takes_the_whole_pool_gets_a_warning(caplog):
     data = {"train": FRAME.drop_duplicates().groupby("sentiment").head(8), "test": FRAME[60:]}
     clozekit.compare(data, {"words": words()}, k=4, seeds=[1, 2], progress=False)

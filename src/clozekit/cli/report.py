@@ -18,7 +18,12 @@ def report(
     reference: Reference = None,
     metric: o.Metric = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Where to write the report. Default: the study's folder.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Where to write the report. Default: the study's folder, or with --methods or "
+            "--metric its subfolder selection.",
+        ),
     ] = None,
 ) -> None:
     """Write a study's tables, plots and report.html again, from its stored runs."""

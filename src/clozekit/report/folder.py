@@ -7,6 +7,8 @@ from clozekit.atomic import replacing, write_text
 
 MANIFEST = ".report-files"
 """The digest and name of each file that the report wrote, as `sha256sum` prints them."""
+SELECTION_FOLDER = "selection"
+"""In a study's folder, the place of a report that shows less than the study's own."""
 
 
 def publish(files: dict[str, bytes], folder: Path) -> None:
