@@ -88,7 +88,7 @@ def test_a_registered_method_comes_back_with_its_weights_settings_and_attributes
     fitted = shifted(model, options={"range": (1, 2), 3: {"a"}, "$tensor": None})
     fitted.threshold_ = np.array([[0.25, 0.5]], dtype=np.float32)
     loaded = reloaded(fitted, tmp_path / "saved")
-    assert (type(loaded), loaded.get_params()) == (ShiftedClassifier, fitted.get_params())
+    assert (type(loaded), loaded.get_params()) == (ShiftedClassifier, tiny.saved_settings(fitted))
     assert (loaded.threshold_.tolist(), loaded.threshold_.dtype) == ([[0.25, 0.5]], np.float32)
 
 

@@ -43,7 +43,7 @@ def test_a_model_comes_back_the_same_with_no_network_and_no_source(
     monkeypatch.delattr(socket, "socket")
     loaded = clozekit.load((tmp_path / "saved").rename(tmp_path / "moved"), precision="fp32")
     assert np.array_equal(loaded.predict_proba(TEXTS), fitted.predict_proba(TEXTS))
-    assert (type(loaded), loaded.get_params()) == (type(fitted), fitted.get_params())
+    assert (type(loaded), loaded.get_params()) == (type(fitted), tiny.saved_settings(fitted))
     assert getattr(loaded, "prompt_", None) == getattr(fitted, "prompt_", None)
     assert {path.suffix for path in (tmp_path / "moved").rglob("*.*")} == {".json", ".md", ".safetensors"}
 
@@ -207,6 +207,6 @@ def test_a_model_of_format_1_can_be_saved_again_whole(method, tmp_path):
     old = clozekit.load(RELEASED / "model-1" / method, precision="fp32")
     old.save(tmp_path / "again")
     new = clozekit.load(tmp_path / "again", precision="fp32")
-    assert (new.get_params(), new.prompt_) == (old.get_params(), old.prompt_)
+    assert (new.get_params(), new.prompt_) == (tiny.saved_settings(old), old.prompt_)
     assert getattr(new, "curve_", None) == getattr(old, "curve_", None)
     assert np.array_equal(new.predict_proba(TEXTS), old.predict_proba(TEXTS))

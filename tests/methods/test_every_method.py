@@ -43,9 +43,12 @@ def test_a_model_is_the_same_under_its_seed_in_any_batch_and_once_loaded(make, m
     np.testing.assert_allclose(fitted.predict_proba(TEXTS[5:6]), expected[5:6], atol=1e-5)
     assert fitted.predict([]).shape == (0,)
     fitted.save(tmp_path)
-    for copy in clozekit.load(tmp_path, precision="fp32"), pickle.loads(pickle.dumps(fitted)):
+    loaded = clozekit.load(tmp_path, precision="fp32")
+    assert loaded.get_params() == tiny.saved_settings(fitted)
+    assert not tiny.files_that_hold(fitted.model, tmp_path)
+    for copy in loaded, pickle.loads(pickle.dumps(fitted)):
         assert np.array_equal(copy.predict_proba(TEXTS), expected)
-        assert (copy.get_params(), copy.prompt_) == (fitted.get_params(), fitted.prompt_)
+        assert copy.prompt_ == fitted.prompt_
 
 
 @pytest.mark.parametrize("method", METHODS)

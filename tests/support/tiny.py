@@ -2,6 +2,7 @@
 
 import random
 import string
+from pathlib import Path
 
 GOOD = ["good", "great", "fine", "lovely"]
 BAD = ["bad", "awful", "dull", "poor"]
@@ -94,6 +95,20 @@ def cloze_prompt(backbone, tokens):
 
     pattern = Pattern(backbone.tokenizer, ["text"], 64, TEMPLATE)
     return ClozePrompt(backbone, pattern, Verbalizer.from_tokens(range(len(tokens)), tokens, pattern))
+
+
+def saved_settings(estimator):
+    """Its settings as a saved model keeps them: without the folders of these models."""
+    from clozekit.engine.hub import LOCAL_PATH
+
+    settings = estimator.get_params().items()
+    return {name: LOCAL_PATH if Path(str(value)).is_absolute() else value for name, value in settings}
+
+
+def files_that_hold(path, folder):
+    """The files under `folder` that hold the last part of `path`."""
+    files = [file for file in Path(folder).rglob("*") if file.is_file()]
+    return [file for file in files if Path(path).name.encode() in file.read_bytes()]
 
 
 def labelled(estimator, texts, labels):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
-from huggingface_hub.utils import tqdm
+from huggingface_hub.utils import tqdm, validate_repo_id
 
 from clozekit import progress
 from clozekit.errors import InputError, first_line
@@ -20,6 +20,8 @@ Name = str | os.PathLike[str]
 """A folder, or a hub name."""
 
 CARD = "README.md"
+LOCAL_PATH = "<local path>"
+"""What a saved model's settings hold in the place of a path."""
 _WEIGHTS = (
     "model.safetensors",
     "model.safetensors.index.json",
@@ -39,6 +41,15 @@ def is_folder(name: Name) -> bool:
         return Path(name).is_dir()
     except OSError as error:
         raise cannot_load(name, f"{error.strerror}.") from error
+
+
+def is_hub_name(name: Name) -> bool:
+    """Whether a model is looked for on the hub: the name has that form, and no folder here has it."""
+    try:
+        validate_repo_id(os.fspath(name))
+    except errors.HFValidationError:
+        return False
+    return not is_folder(name)
 
 
 def find(name: Name, file: str) -> Path | None:
@@ -123,7 +134,10 @@ def fetch(repository: str, file: str, revision: str | None = None) -> Path | Non
     except errors.RemoteEntryNotFoundError:
         return None
     except errors.HFValidationError as error:
-        raise cannot_load(repository, "there is no such folder. Check the spelling.") from error
+        reason = "there is no such folder. Check the spelling."
+        if repository == LOCAL_PATH:
+            reason = "a saved model keeps no path. To fit it again, name its base models with set_params."
+        raise cannot_load(repository, reason) from error
     except errors.GatedRepoError as error:
         advice = f"Ask for access at {constants.ENDPOINT}/{repository}, then log in with `hf auth login`."
         raise cannot_load(repository, f"it is gated. {advice}") from error

@@ -20,11 +20,15 @@ from clozekit import registry
 from clozekit.engine.backbone import Backbone
 from clozekit.engine.checkpoint import load_embedder, load_sequence_classifier, quiet_transformers
 from clozekit.engine.hardware import Hardware
+from clozekit.engine.hub import LOCAL_PATH, is_hub_name
 from clozekit.errors import InputError
 from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.verbalizer import Verbalizer
 from clozekit.saving.manifest import TENSORS
 from clozekit.views.view import View
+
+_MODEL_SETTINGS = ("model", "embedder", "entailment", "generator")
+"""Each holds a hub name or a folder."""
 
 
 def fitted_attributes(fitted: object) -> dict[str, Any]:
@@ -42,15 +46,22 @@ class Packer:
         self._tokenizers: dict[str, Tokenizer] = {}
 
     def pack_settings(self, estimator: Any, place: str = "settings") -> dict[str, Any]:
-        """An array in a setting, as a grid search gives, is kept as a list, and any mapping as a dict."""
+        """The constructor's arguments, without their local paths, which may tell of the owner.
 
-        def plain(setting: Any) -> Any:
+        An array in a setting, as a grid search gives, is kept as a list, and any mapping as a dict.
+        """
+
+        def plain(name: str, setting: Any) -> Any:
+            if _is_local_path(name, setting):
+                return LOCAL_PATH
+            if type(setting) in (list, tuple):
+                return type(setting)(plain(name, item) for item in setting)
             if isinstance(setting, Mapping):
-                return dict(setting)
+                return {key: plain(name, item) for key, item in setting.items()}
             return setting.tolist() if hasattr(setting, "tolist") else setting
 
         return self.pack(
-            {name: plain(each) for name, each in estimator.get_params(deep=False).items()}, place
+            {name: plain(name, each) for name, each in estimator.get_params(deep=False).items()}, place
         )
 
     def pack(self, value: Any, place: str) -> Any:
@@ -209,6 +220,15 @@ class Unpacker:
         if name not in self._backbones:
             self._backbones[name] = self._open_backbone(name, kind)
         return self._backbones[name]
+
+
+def _is_local_path(name: str, setting: Any) -> bool:
+    """Whether a setting names a file or a folder. A word that happens to name one is no path."""
+    if not isinstance(setting, str | os.PathLike) or isinstance(setting, registry.Default):
+        return False
+    if name in _MODEL_SETTINGS:
+        return not is_hub_name(setting)
+    return isinstance(setting, os.PathLike) or (len(Path(setting).parts) > 1 and os.path.lexists(setting))
 
 
 def _unused(name: str, taken: Collection[str]) -> str:
