@@ -11,6 +11,8 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
+from clozekit.runtime.graphs import import_onnxruntime
+
 TRAINING_BATCH, PREDICTION_BATCH = 4, 32
 
 
@@ -81,9 +83,7 @@ class Onnx(Stock):
     """Predicts with ONNX Runtime on the CPU, from a file that `export` wrote."""
 
     def __init__(self, name: str, words: list[int], path: Path) -> None:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
+        onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         self.session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

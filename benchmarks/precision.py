@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnxruntime.quantization import quantize_dynamic
 
 import clozekit
 from clozekit.data.sources.datasets import load_dataset
@@ -23,6 +22,7 @@ from clozekit.data.sources.reading import ReadOptions
 from clozekit.data.splits import stratified_sample
 from clozekit.engine.hardware import Hardware
 from clozekit.runtime.exported import ExportedModel
+from clozekit.runtime.graphs import import_onnxruntime
 from clozekit.runtime.manifest import MODEL_FOLDER, read_manifest, write_manifest
 
 WORKLOADS = {"short": ("sst2", 192), "long": ("enron-spam", 16)}
@@ -44,6 +44,9 @@ def contenders(model: str, folder: Path) -> dict[str, Any]:
 
 def quantised_in_place(export: Path) -> Path:
     """With ONNX Runtime's fused dynamic quantisation, which has one scale for a whole batch."""
+    import_onnxruntime()
+    from onnxruntime.quantization import quantize_dynamic
+
     for graph in (export / MODEL_FOLDER).glob("*.onnx"):
         options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
         quantize_dynamic(graph, graph, ["MatMul"], per_channel=True, extra_options=options)

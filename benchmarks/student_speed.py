@@ -14,12 +14,12 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import torch
 
 import clozekit
 from clozekit.engine.hardware import Hardware
+from clozekit.runtime.graphs import import_onnxruntime
 from rival import SetFit
 from students import markdown, shuffled, timed
 
@@ -28,6 +28,7 @@ ROUNDS, ROWS, SETFIT_BATCH = 3, 500, 32
 
 def setfit_onnx(setfit: SetFit, path: Path) -> Callable[[list[str]], Any]:
     """Its batches are sorted by length, as SetFit's own are."""
+    onnxruntime = import_onnxruntime()  # Before SetFit's exporter imports it.
     from setfit.exporters.onnx import export_onnx
 
     body, head = setfit.model_.model_body, setfit.model_.model_head

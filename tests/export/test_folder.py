@@ -3,6 +3,7 @@
 import ast
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -83,9 +84,22 @@ def test_serve_answers_as_the_original_does(quick, copy):
     assert_same(answers, quick.answer(TEXTS).records())
 
 
+def test_telemetry_is_off_before_onnx_runtime_is_imported(copy):
+    # It stops at the import, so ONNX Runtime never starts, even where this test fails.
+    watch = (
+        "import os, sys; sys.addaudithook(lambda event, details: event == 'import' and "
+        "details[0] == 'onnxruntime' and sys.exit(f\"switch: {os.getenv('ORT_DISABLE_TELEMETRY')}\"));"
+    )
+    variables = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    for code in (ALONE, "import clozekit; clozekit.load('.')"):
+        command = [sys.executable, "-c", watch + code, "predict.py"]
+        stopped = subprocess.run(command, cwd=copy, env=variables, input="", capture_output=True, text=True)
+        assert stopped.stderr.strip() == "switch: 1"
+
+
 def test_the_copied_code_imports_only_itself_and_its_requirements(deployed):
     allowed = {"numpy", "onnxruntime", "tokenizers", "predict", *sys.stdlib_module_names}
-    for_serving = {"fastapi", "prometheus_client", "pydantic", "starlette", "uvicorn"}
+    for_serving = {"fastapi", "fastapi_offline", "prometheus_client", "pydantic", "starlette", "uvicorn"}
     for path in deployed.rglob("*.py"):
         nodes = list(ast.walk(ast.parse(path.read_bytes())))
         modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}

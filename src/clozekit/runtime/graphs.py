@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,21 @@ _TOKENS_PER_PASS = 1024
 """With padding. More would only spill out of the processor's cache."""
 
 
+def import_onnxruntime() -> ModuleType:
+    """Import ONNX Runtime with its telemetry off. Its official builds send some by default."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read once, when ONNX Runtime starts.
+    import onnxruntime
+
+    # The variable does not reach Windows' own tracing, or an ONNX Runtime that the caller started earlier.
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
 class Session:
     """One graph. Several threads may call it at once."""
 
     def __init__(self, path: Path, threads: int | None) -> None:
-        import onnxruntime
-
+        onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or _default_threads()
         # An export may have several graphs, and one's idle threads must not keep the cores from the next.

@@ -9,6 +9,7 @@ from fastapi import Body, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from clozekit import __version__
@@ -21,9 +22,10 @@ from clozekit.web.serve.bodies import (
     Problem,
     Score,
     explanation,
+    request_examples,
     request_type,
 )
-from clozekit.web.serve.gate import Gate
+from clozekit.web.serve.gate import DOCS_FILES, Gate
 from clozekit.web.serve.metrics import Metrics
 from clozekit.web.serve.questions import Model
 from clozekit.web.serve.settings import Limits
@@ -32,17 +34,27 @@ log = logging.getLogger("uvicorn.error")
 
 
 def build_app(model: Model, limits: Limits, token: str | None = None) -> FastAPI:
-    app = FastAPI(title="clozekit", version=__version__, summary="Classifies texts.", redoc_url=None)
+    # FastAPI's own /docs would load Swagger UI from a CDN.
+    app = FastAPIOffline(
+        title="clozekit",
+        version=__version__,
+        summary="Classifies texts.",
+        redoc_url=None,
+        static_url=DOCS_FILES,
+    )
     metrics = Metrics()
     batcher = Batcher(model, limits.max_queue, metrics)
     app.add_middleware(Gate, token=token, max_bytes=limits.max_bytes, metrics=metrics)
     # The gate checks the token. This only tells the OpenAPI document of it.
     security = [Depends(HTTPBearer(auto_error=False))] if token else []
     either_form: Any = request_type(len(model.fields_), limits.max_texts)
+    examples: Any = request_examples(len(model.fields_))
 
     @app.post("/", include_in_schema=False)  # Hugging Face's client posts to the address that it is given.
     @app.post("/predict", dependencies=security, responses=_responses(limits))
-    async def predict(body: Annotated[either_form, Body()], request: Request) -> Response:
+    async def predict(
+        body: Annotated[either_form, Body(openapi_examples=examples)], request: Request
+    ) -> Response:
         """Classify each text, or each pair. The answers come in the same order."""
         if isinstance(body, InputsRequest):
             _check_function(body.parameters, model)

@@ -77,14 +77,22 @@ def request_type(width: int, max_texts: int) -> Any:
     """Either form of request, for a model that reads `width` texts in each row."""
     row: Any = Text if width == 1 else Annotated[list[Text], Field(min_length=width, max_length=width)]
     one: Any = Text if width == 1 else Pair
-    example = "The bill came twice." if width == 1 else ["Is it late?", "It came on time."]
-    texts: Any = Annotated[list[row], Field(max_length=max_texts, examples=[[example]])]
+    texts: Any = Annotated[list[row], Field(max_length=max_texts)]
     inputs = _either(one, Annotated[list[one], Field(max_length=max_texts)], lambda it: isinstance(it, list))
     return _either(
         TextsRequest[texts],
         InputsRequest[inputs],  # type: ignore[valid-type]
         lambda body: isinstance(body, dict) and "inputs" in body,
     )
+
+
+def request_examples(width: int) -> dict[str, dict[str, Any]]:
+    """The bodies that /docs offers, each of which a model that reads `width` texts in each row answers."""
+    text = "The bill came twice."
+    examples: dict[str, Any] = {"texts": {"texts": [text if width == 1 else [text] * width]}}
+    if width <= 2:  # Hugging Face's form has no place for a third text.
+        examples["inputs"] = {"inputs": [text if width == 1 else {"text": text, "text_pair": text}]}
+    return {name: {"value": body} for name, body in examples.items()}
 
 
 _BRANCHES = ("<first>", "<second>")

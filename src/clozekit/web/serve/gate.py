@@ -12,7 +12,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clozekit.web.serve.metrics import Metrics
 
-_OPEN_ROUTES = ("/health", "/docs", "/openapi.json")
+DOCS_FILES = "/docs/files"
+"""The folder of the script and the style sheet of /docs."""
+_OPEN_ROUTES = ("/health", "/docs", DOCS_FILES, "/openapi.json")
 """These need no token, and say nothing of the model's classes."""
 _ROUTES = ("/", "/predict", "/model", "/metrics", *_OPEN_ROUTES)
 _LINGER_SECONDS = 5
@@ -28,7 +30,7 @@ class Gate:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        route, start = scope["path"] if scope["path"] in _ROUTES else "other", time.perf_counter()
+        route, start = _route(scope["path"]), time.perf_counter()
 
         async def counting_send(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -70,6 +72,13 @@ class Gate:
             return message
 
         return measuring_receive
+
+
+def _route(path: str) -> str:
+    """The path's name in the metrics. An unknown one is "other", since it may hold a text."""
+    if path.startswith(f"{DOCS_FILES}/"):
+        return DOCS_FILES
+    return path if path in _ROUTES else "other"
 
 
 async def _refuse(refusal: HTTPException, receive: Receive, send: Send) -> None:

@@ -22,7 +22,7 @@ def main(load: Callable[[], Model], arguments: list[str] | None = None) -> None:
     try:
         from clozekit.web.serve.server import serve
     except ModuleNotFoundError as error:
-        parser.exit(2, f"Serving needs {error.name}: pip install fastapi prometheus-client uvicorn\n")
+        parser.exit(2, f"Serving needs {error.name}: pip install -r requirements-serve.txt\n")
     try:
         serve(load, options.pop("host"), options.pop("port"), Limits(**options))
     except InputError as error:
