@@ -1,11 +1,26 @@
+import re
+
+import pandas as pd
 import pytest
 
+import clozekit
 from clozekit import InputError
 from clozekit.data.examples import Examples, text_key
 from clozekit.data.repeats import merged
 from clozekit.data.sources.datasets import load_dataset
 from clozekit.data.sources.reading import ReadOptions
-from clozekit.data.splits import distinct, folds, hold_out, k_shot_split, split_off_test, stratified_sample
+from clozekit.data.splits import (
+    distinct,
+    folds,
+    hold_out,
+    independent,
+    k_shot_split,
+    split_off_test,
+    stratified_sample,
+    with_unlabelled,
+)
+from clozekit.study.planning import design
+from clozekit.study.storage.store import Store
 
 
 def examples(**counts):
@@ -56,6 +71,67 @@ def test_with_no_test_split_a_fifth_is_held_out():
     dataset = load_dataset((texts, [0, 1] * 150), ReadOptions())
     assert (dataset.pool.counts(), dataset.test.counts()) == ({0: 40, 1: 40}, {0: 10, 1: 10})
     assert set(map(text_key, dataset.pool.rows)).isdisjoint(map(text_key, dataset.test.rows))
+
+
+def tickets(count, spellings=("{}",)):
+    texts = [spelling.format(f"note{n} item{n} lost") for spelling in spellings for n in range(count)]
+    return texts, ["a", "b"] * (len(texts) // 2)
+
+
+def write_splits(folder, train, test):
+    for name, (texts, labels) in {"train": train, "test": test}.items():
+        pd.DataFrame({"text": texts, "label": labels}).to_csv(folder / f"{name}.csv", index=False)
+
+
+def numbers(*parts):
+    return [int(re.search(r"note(\d+)", text)[1]) for part in parts for (text,) in part.rows]
+
+
+def test_with_no_test_split_near_repeats_count_once():
+    dataset = load_dataset(tickets(50, ("{}", "RE: {}", "{}.", "FW: {}")), ReadOptions())
+    assert (sorted(numbers(dataset.pool, dataset.test)), len(dataset.test)) == (list(range(50)), 10)
+    assert dataset.fingerprint == load_dataset(tickets(50), ReadOptions()).fingerprint
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_a_split_holds_one_of_each_near_repeat_and_none_of_a_test_row(tmp_path, multi_label):
+    write_splits(tmp_path, tickets(30, ("RE: {}", "{}.", "FW: {}")), tickets(10))
+    dataset = load_dataset(tmp_path, ReadOptions(multi_label=multi_label))
+    split = k_shot_split(dataset.pool, 5, 13, dataset.draw_groups)
+    assert sorted(numbers(split.train, split.validation)) == list(range(10, 30))
+    unlabelled = with_unlabelled(split, dataset.pool, 100, 13, dataset.groups).unlabelled
+    assert set(numbers(unlabelled)) == set(range(10, 30))
+    assert sorted(numbers(independent(dataset.pool, apart_from=dataset.test))) == list(range(10, 30))
+
+
+def test_a_near_repeat_that_is_not_drawn_changes_no_draw():
+    texts, labels = tickets(200)
+    pool = Examples(("text",), [(text,) for text in [*texts, f"RE: {texts[0]}"]], [*labels, "a"])
+    assert k_shot_split(pool, 4, 13) == k_shot_split(pool, 4, 13, groups=range(201))
+
+
+@pytest.mark.parametrize("has_test", [False, True])
+def test_a_stored_study_keeps_its_splits_and_a_new_one_does_not_share_them(
+    tmp_path, monkeypatch, caplog, has_test
+):
+    data = tickets(40, ("RE: {}", "{}."))
+    if has_test:
+        write_splits(tmp_path, data, tickets(10))
+
+    def study(out, seeds):
+        source = tmp_path if has_test else data
+        clozekit.compare(source, ["tfidf"], k=[4], seeds=seeds, out=tmp_path / out)
+        return Store(tmp_path / out).current()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(design, "load_dataset", lambda *given: load_dataset(*given).former)
+        (old,) = study("old", [13])
+    (new,) = study("new", [13])
+    assert new.data_fingerprint != old.data_fingerprint
+    assert "goes on with those splits" not in caplog.text
+    first, second = study("old", [13, 21])
+    assert (first, second.data_fingerprint) == (old, old.data_fingerprint)
+    assert "goes on with those splits" in caplog.text
 
 
 def label_sets(**counts):

@@ -5,6 +5,7 @@ A multi-label row is stratified by the rarest of its labels, and the rows with n
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from statistics import mode
@@ -13,12 +14,14 @@ import numpy as np
 
 from clozekit.data.audit import audit_mask
 from clozekit.data.examples import Examples, text_key
-from clozekit.data.repeats import copies, near_copies
+from clozekit.data.repeats import copies, near_copies, near_repeat_groups
 from clozekit.errors import InputError, listing
 from clozekit.labels import Label, LabelSet
 
 FEWEST_HELD_OUT = 16
 """On fewer rows than this, validation loss is too noisy to stop by."""
+NEVER_DRAWN = -1
+"""In the place of a row's group: the row nearly repeats a test row."""
 _TEST_SEED = 0
 _NO_LABEL: LabelSet = ()
 
@@ -36,17 +39,30 @@ class Split:
     """Other texts of the pool. Its `labels` are empty."""
 
 
-def k_shot_split(pool: Examples, k: int, seed: int) -> Split:
-    """Per class, K rows to train on and K more to validate on, or at least a quarter of that."""
+def k_shot_split(pool: Examples, k: int, seed: int, groups: Sequence[int] | None = None) -> Split:
+    """Per class, K rows to train on and K more to validate on, or at least a quarter of that.
+
+    At most one row is drawn from each of the `groups`, which by default are those of near repeats. The others
+    are passed over where they come up, so they change no draw that would not have held two of a group.
+    """
+    groups = near_repeat_groups(pool.rows).tolist() if groups is None else groups
+    firsts: dict[int, int] = {}
+    for index in np.random.RandomState(seed).permutation(len(pool)).tolist():
+        firsts.setdefault(groups[index], index)
+    order = [index for group, index in firsts.items() if group != NEVER_DRAWN]
     if pool.is_multi_label:
-        return _multi_label_split(pool, k, seed)
+        return _multi_label_split(pool, k, order)
+    by_class: dict[Label, list[int]] = {label: [] for label in pool.counts()}
+    for index in order:
+        by_class[pool.labels[index]].append(index)
     needed = k + math.ceil(k / 4)
     train, validation, short = [], [], []
-    for label, indices in _shuffled_by_class(pool, seed).items():
+    for label, indices in by_class.items():
         if len(indices) < needed:
             raise InputError(
                 f"K={k} takes {k} training and {k} validation rows per class ({needed} in all at the least), "
-                f"but the class {label!r} has {len(indices)} outside the test set. Lower K."
+                f"but the class {label!r} has {len(indices)} outside the test set, with near repeats "
+                "counted once. Lower K."
             )
         train += indices[:k]
         validation += indices[k : 2 * k]
@@ -57,14 +73,14 @@ def k_shot_split(pool: Examples, k: int, seed: int) -> Split:
     return Split(pool.take(sorted(train)), pool.take(sorted(validation)), note)
 
 
-def _multi_label_split(pool: Examples, k: int, seed: int) -> Split:
+def _multi_label_split(pool: Examples, k: int, order: list[int]) -> Split:
     """Draw rows, rarest class first, until each class has K or has run out. Then the same for validation.
 
     A row counts for each of its labels, so a common class may end with many more than K.
     """
     strata = [labels or (_NO_LABEL,) for labels in pool.labels]
     rows_of: dict[_Stratum, list[int]] = {}
-    for index in np.random.RandomState(seed).permutation(len(pool)).tolist():
+    for index in order:
         for stratum in strata[index]:
             rows_of.setdefault(stratum, []).append(index)
 
@@ -82,22 +98,25 @@ def _multi_label_split(pool: Examples, k: int, seed: int) -> Split:
     validation = draw(train)
     if not validation:
         raise InputError(
-            f"K={k} takes all {len(pool):,} rows outside the test set, leaving none to validate. Lower K."
+            f"K={k} takes all {len(order):,} rows outside the test set, leaving none to validate. Lower K."
         )
     rare = [label for label, count in pool.counts().items() if count < 2 * k]
     note = f"At K={k}, {len(rare)} class(es) have fewer than {2 * k} rows to draw from: {listing(rare)}."
     return Split(pool.take(sorted(train)), pool.take(sorted(validation)), note if rare else None)
 
 
-def with_unlabelled(split: Split, pool: Examples, most: int, seed: int) -> Split:
+def with_unlabelled(
+    split: Split, pool: Examples, most: int, seed: int, groups: Sequence[int] | None = None
+) -> Split:
     """Add up to `most` of the pool's other texts. They are drawn blind to their labels, as a user's are."""
     if not most:
         return split
     labelled = {*split.train.rows, *split.validation.rows}
-    others = [row for row in pool.rows if row not in labelled]
+    others = [i for i, row in enumerate(pool.rows) if row not in labelled]
     # Not the order that the split was drawn in, whose first rows have lost their rare classes to it.
-    drawn = np.random.RandomState([seed, 1]).permutation(len(others))[:most]
-    return replace(split, unlabelled=Examples(pool.fields, [others[i] for i in sorted(drawn)], []))
+    order = np.random.RandomState([seed, 1]).permutation(others).tolist()
+    drawn = [i for i in order if groups is None or groups[i] != NEVER_DRAWN][:most]
+    return replace(split, unlabelled=Examples(pool.fields, [pool.rows[i] for i in sorted(drawn)], []))
 
 
 def hold_out(examples: Examples, seed: int) -> tuple[Examples, Examples | None]:
@@ -158,6 +177,23 @@ def distinct(examples: Examples, apart_from: Examples | None = None) -> Examples
     if is_audit := examples.audit:
         return replace(examples.take(kept), audit=[any(is_audit[i] for i in rows) for rows in texts.values()])
     return examples.take(kept)
+
+
+def groups_apart_from(examples: Examples, others: Examples) -> list[int]:
+    """Each row's group of near repeats, or `NEVER_DRAWN` if one of `others` is in that group too."""
+    groups = near_repeat_groups(examples.rows + others.rows).tolist()
+    taken = set(groups[len(examples) :])
+    return [NEVER_DRAWN if group in taken else group for group in groups[: len(examples)]]
+
+
+def independent(examples: Examples, apart_from: Examples) -> Examples:
+    """One row of each group of near repeats that `apart_from` lacks: those that can test a fit on it."""
+    examples = distinct(examples)
+    firsts: dict[int, int] = {}
+    for position, group in enumerate(groups_apart_from(examples, apart_from)):
+        if group != NEVER_DRAWN:
+            firsts.setdefault(group, position)
+    return examples.take(firsts.values())
 
 
 def _shuffled_by_class(examples: Examples, seed: int) -> dict[_Stratum, list[int]]:

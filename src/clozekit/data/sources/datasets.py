@@ -14,6 +14,7 @@ import pandas as pd
 from clozekit.data.examples import Examples, Row, digest, text_key
 from clozekit.data.inputs import as_examples, as_table
 from clozekit.data.label_inputs import checked_classes
+from clozekit.data.repeats import representatives
 from clozekit.data.sources.catalog import CatalogEntry, catalog
 from clozekit.data.sources.named import load_named
 from clozekit.data.sources.reading import (
@@ -23,7 +24,7 @@ from clozekit.data.sources.reading import (
     read_texts,
     split_files,
 )
-from clozekit.data.splits import distinct, split_off_test, stratified_sample
+from clozekit.data.splits import NEVER_DRAWN, distinct, groups_apart_from, split_off_test, stratified_sample
 from clozekit.errors import InputError, listing, unknown
 from clozekit.files.table import Table, row_count
 from clozekit.labels import matching_class
@@ -43,17 +44,32 @@ class Dataset:
     positive: str | None = None
     entry: CatalogEntry | None = None
     notes: list[str] = field(default_factory=list)
+    groups: list[int] | None = None
+    """Each pool row's group of near repeats, or `NEVER_DRAWN`. None where no row is passed over."""
+    former: "Dataset | None" = None
+    """The same with near repeats as different texts, if it has any. It continues studies stored that way."""
+
+    @property
+    def draw_groups(self) -> Sequence[int]:
+        """The groups from each of which a split draws at most one row."""
+        return self.groups or range(len(self.pool))
+
+    @cached_property
+    def pool_fingerprint(self) -> str:
+        """Equal where every K and seed draws the same rows."""
+        return digest([self.pool.fingerprint, self.groups]) if self.groups else self.pool.fingerprint
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest([self.pool.fingerprint, self.test.fingerprint, self.metric, self.positive])
+        return digest([self.pool_fingerprint, self.test.fingerprint, self.metric, self.positive])
 
     def adjusted(self, max_test: int | None, metric: str | None, note: str | None) -> "Dataset":
         test = stratified_sample(self.test, max_test) if max_test else self.test
         notes = [note, *self.notes] if note else self.notes
         if metric == "micro_f1" and not self.pool.is_multi_label:
             metric = "accuracy"  # With one label a row, the two are equal.
-        return replace(self, test=test, metric=metric or self.metric, notes=notes)
+        former = self.former and self.former.adjusted(max_test, metric, note)
+        return replace(self, test=test, metric=metric or self.metric, notes=notes, former=former)
 
 
 @dataclass(frozen=True)
@@ -74,18 +90,30 @@ class TrainingData:
 
 
 def load_dataset(source: Source, options: ReadOptions) -> Dataset:
-    entry, notes = catalog_entry(source), []
+    entry = catalog_entry(source)
     name, train, test = _read(source, options)
     checked_classes(train.counts())
     if test is None:
-        train, test = split_off_test(distinct(train))
-        notes.append(
-            "The data has no test split, so a fifth of each class is held out, for every seed alike."
-        )
+        texts = distinct(train)
+        notes = ["The data has no test split, so a fifth of each class is held out, for every seed alike."]
+        former = _dataset(name, *split_off_test(texts), entry, notes)
+        if len(kept := representatives(texts)) == len(texts):
+            return former
+        log.info(f"{name}: {len(texts) - len(kept):,} rows nearly repeat another, and are left out.")
+        return replace(_dataset(name, *split_off_test(texts.take(kept)), entry, notes), former=former)
     pool = distinct(train, apart_from=test)
-    if dropped := len(train) - len(pool):
+    former, groups = _dataset(name, pool, test, entry, []), groups_apart_from(pool, test)
+    if dropped := len(train) - len(pool) + groups.count(NEVER_DRAWN):
         log.info(f"{name}: {dropped:,} training rows repeat another or a test row, and are never drawn.")
-    if train.is_multi_label or test.is_multi_label:
+    if len(set(groups) - {NEVER_DRAWN}) == len(pool):
+        return former
+    return replace(former, groups=groups, former=former)
+
+
+def _dataset(
+    name: str, pool: Examples, test: Examples, entry: CatalogEntry | None, notes: list[str]
+) -> Dataset:
+    if pool.is_multi_label or test.is_multi_label:
         return _multi_label_dataset(name, pool, test, notes)
     matches = matching_class(test.counts(), pool.counts())
     if missing := [label for label in test.counts() if label not in matches]:

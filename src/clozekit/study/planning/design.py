@@ -144,7 +144,7 @@ def _with_positive(dataset: Dataset) -> Dataset:
     positive = positive_for(
         dataset.metric, classes, dataset.positive, dataset.pool.is_multi_label, dataset.name
     )
-    return replace(dataset, positive=positive)
+    return replace(dataset, positive=positive, former=dataset.former and _with_positive(dataset.former))
 
 
 def make_design(data: list[Any], **given: Any) -> Design:

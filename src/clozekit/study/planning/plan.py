@@ -9,7 +9,7 @@ from sklearn.base import clone
 from clozekit.data.examples import Examples, digest
 from clozekit.data.sources.catalog import Settings
 from clozekit.data.sources.datasets import Dataset
-from clozekit.data.splits import Split, k_shot_split, with_unlabelled
+from clozekit.data.splits import NEVER_DRAWN, Split, k_shot_split, with_unlabelled
 from clozekit.errors import InputError
 from clozekit.estimators import protocol
 from clozekit.progress import log
@@ -43,7 +43,7 @@ class Run:
 class Planner:
     def __init__(self, design: Design, choices: Choices, precision_rule: PrecisionRule) -> None:
         self.design, self.choices, self.precision_rule = design, choices, precision_rule
-        self.datasets = design.datasets()
+        self.datasets = [_as_stored(dataset, choices) for dataset in design.datasets()]
         self.configurer = Configurer(design, self.datasets, choices)
         self.methods = list(self.configurer.methods)
         self._splits = {
@@ -84,7 +84,9 @@ class Planner:
         asked, takes_unlabelled = self.design.unlabelled, protocol.takes_unlabelled(estimator)
         unlabelled = int(UNLABELLED if asked is None else asked) if takes_unlabelled else 0
         splits = [
-            with_unlabelled(self._splits[dataset.name, k, seed], dataset.pool, unlabelled, seed)
+            with_unlabelled(
+                self._splits[dataset.name, k, seed], dataset.pool, unlabelled, seed, dataset.groups
+            )
             for seed in self.design.seeds
         ]
         models = [part for part in protocol.components(estimator) if hasattr(part, "model_revision")]
@@ -98,7 +100,7 @@ class Planner:
             dataset=dataset.name,
             data_fingerprint=dataset.fingerprint
             if trial is None
-            else digest([dataset.pool.fingerprint, dataset.metric]),
+            else digest([dataset.pool_fingerprint, dataset.metric]),
             classes=[str(label) for label in dataset.pool.counts()],
             metric=dataset.metric,
             positive=dataset.positive,
@@ -144,18 +146,34 @@ class Planner:
 
     def _split(self, dataset: Dataset, k: int, seed: int) -> Split:
         try:
-            split = k_shot_split(dataset.pool, k, seed)
+            split = k_shot_split(dataset.pool, k, seed, dataset.draw_groups)
         except InputError as error:
             raise InputError(f"{dataset.name}: {error}") from error
-        share = (len(split.train) + len(split.validation)) / len(dataset.pool)
+        rows = len(set(dataset.draw_groups) - {NEVER_DRAWN})
+        share = (len(split.train) + len(split.validation)) / rows
         if share < _MOST_OF_THE_POOL:
             return split
         amount, alike = ("the whole", "the same") if share == 1 else ("nearly the whole", "much the same")
         note = (
-            f"K={k} takes {amount} pool of {len(dataset.pool):,} rows, so the seeds do not vary as they "
+            f"K={k} takes {amount} pool of {rows:,} rows, so the seeds do not vary as they "
             f"should: each has {alike} labelled rows, and the spread is too small."
         )
         return replace(split, note=f"{split.note} {note}" if split.note else note)
+
+
+def _as_stored(dataset: Dataset, choices: Choices) -> Dataset:
+    """The data set as the store's runs split it, so that runs on different splits are never compared."""
+    if (former := dataset.former) is None:
+        return dataset
+    stored = {run.data_fingerprint for runs in choices.store.variants().values() for run in runs}
+    was_chosen_on = any(choice.fits(former) and not choice.fits(dataset) for choice in choices.all)
+    if former.fingerprint not in stored and not was_chosen_on:
+        return dataset
+    log.warning(
+        f"{dataset.name} has near repeats, which the stored runs' splits did not keep together, so the study "
+        "goes on with those splits. For splits that do, give it a new folder."
+    )
+    return replace(former, name=dataset.name)
 
 
 def _check_suits(dataset: Dataset, name: str, estimator: Any) -> None:

@@ -119,7 +119,7 @@ class Tuner:
                     k,
                     dataset.metric,
                     trials,
-                    dataset.pool.fingerprint,
+                    dataset.pool_fingerprint,
                 )
             )
 

@@ -46,7 +46,7 @@ class Choice:
         return self.trials[0].settings
 
     def fits(self, dataset: Dataset) -> bool:
-        return self.pool_fingerprint == dataset.pool.fingerprint
+        return self.pool_fingerprint == dataset.pool_fingerprint
 
     @property
     def slot(self) -> tuple[object, ...]:
@@ -61,7 +61,7 @@ class Choice:
 
 class Choices:
     def __init__(self, store: Store) -> None:
-        self._store, self._path = store, store.folder / "choices.json"
+        self.store, self._path = store, store.folder / "choices.json"
         self.all = self._read()
 
     def matching(self, dataset: Dataset, model: str, methods: list[str], k: int) -> list[Choice]:
@@ -72,7 +72,7 @@ class Choices:
         return [choice for choice in ours if choice.method is None] + tuned[:1]
 
     def add(self, choice: Choice) -> None:
-        with self._store.lock("index"):
+        with self.store.lock("index"):
             before = self._read()
             self.all = list({each.slot: each for each in [*before, choice]}.values())
             if self.all != before:
@@ -93,7 +93,7 @@ class Choices:
             for each in fields["choices"]
         ]
         # With no checksum, only the trials' own runs can confirm it. Some may be lost, so this only warns.
-        if version == 1 and (variants := self._store.tuning.variants().values()):
+        if version == 1 and (variants := self.store.tuning.variants().values()):
             trials = [(choice, trial) for choice in choices for trial in choice.trials]
             if not all(any(_confirms(runs, *each) for runs in variants) for each in trials):
                 log.warning(f"{self._path} differs from the runs in tuning/, so it may be damaged. {remedy}")
