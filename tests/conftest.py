@@ -100,10 +100,11 @@ def start(tmp_path):
     """Starts a command in a process of its own, in `tmp_path`, where it can import the tests' methods."""
 
     def start(*arguments, **variables):
+        paths = str(Path(tiny.__file__).parent), os.environ.get("PYTHONPATH")
         return subprocess.Popen(
             [sys.executable, "-m", "clozekit", *map(str, arguments)],
             cwd=tmp_path,
-            env=os.environ | {"PYTHONPATH": str(Path(tiny.__file__).parent)} | variables,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))} | variables,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -6,6 +6,10 @@ import shutil
 import pytest
 
 import tiny
+from clozekit.data.sources.sheet import read_sheet
+from clozekit.files.table import ReadOptions
+from clozekit.web.label.journal import Journal
+from clozekit.web.label.session import Session
 
 
 @pytest.fixture
@@ -15,6 +19,17 @@ def sheet(tmp_path):
     with (tmp_path / "sheet.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("id", "text"), *enumerate(truth)])
     return truth
+
+
+@pytest.fixture
+def opened(sheet, tmp_path):
+    """Opens a session on the sheet, with no model. Each goes on from the last one's journal."""
+
+    def opened(name="sheet.csv", classes=("negative", "positive"), **options):
+        journal = Journal(tmp_path / "journal")
+        return Session(read_sheet(tmp_path / name, ReadOptions(**options)), journal, list(classes), 0)
+
+    return opened
 
 
 @pytest.fixture

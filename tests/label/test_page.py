@@ -6,6 +6,7 @@ import pandas as pd
 from playwright.sync_api import expect
 
 import clozekit
+from serving import wait_until
 
 KEYS = {"negative": "1", "positive": "2"}
 expect.set_options(timeout=60_000)
@@ -45,13 +46,14 @@ def test_keys_label_and_undo_and_a_killed_server_loses_nothing(label, page, shee
     expect(page.locator("#progress")).to_contain_text(f"11 of {len(sheet)} labelled, 1 skipped")
     expect(page.locator("#guess")).to_contain_text("Model's guess")
     expect(page.locator("#accuracy")).to_contain_text("%")
+    expect(page.locator("#accuracy-note")).to_contain_text("From 4 audit rows")
 
     page.click("#finish")
     page.click("#finishing .primary")
     expect(page.locator("#outcome")).to_contain_text("clozekit predict")
     assert server.wait(60) == 0
     written = pd.read_csv(tmp_path / "out.csv")
-    assert dict(written.dropna()[["text", "label"]].to_numpy()) == given
+    assert dict(written.dropna(subset="label")[["text", "label"]].to_numpy()) == given
     assert written["text"].tolist() == list(sheet)
     assert clozekit.load(tmp_path / "out-model").classes_.tolist() == list(KEYS)
     assert (tmp_path / "sheet.csv").read_bytes() == before
@@ -83,3 +85,36 @@ def test_several_labels_many_classes_and_markup_on_a_phone(label, page, tmp_path
     server.terminate()
     assert server.wait(60) == 0
     assert pd.read_csv(tmp_path / "out.csv").dropna().to_numpy().tolist() == [[first, "<i>new</i>, last"]]
+
+
+def test_a_stale_save_loses_nothing_that_was_typed_in_either_place(label, page, sheet, tmp_path):
+    server, address = label("--labels", "negative,positive")
+    page.goto(address)
+    out, given = tmp_path / "out.csv", {}
+
+    def wait_for_output():
+        wait_until(
+            lambda: out.exists() and dict(pd.read_csv(out)[["text", "label"]].dropna().to_numpy()) == given
+        )
+
+    for count in range(1, 13):
+        given[shown(page)] = "negative"
+        press(page, "1", count)
+        if count == 2:
+            wait_for_output()
+            stale = pd.read_csv(out)
+    page.click("#counts button:has-text('negative')")
+    page.fill("#name", "bad")
+    page.keyboard.press("Enter")
+    given = dict.fromkeys(given, "bad")
+    wait_for_output()
+
+    typed = next(text for text in sheet if text not in given)
+    stale.loc[stale["text"] == typed, "label"] = given[typed] = "très bien"
+    stale.assign(notes="mine").to_csv(out, index=False, encoding="cp1252")
+    expect(page.locator("#notices")).to_contain_text("put back")
+    expect(page.locator("#progress")).to_contain_text("13 of")
+    server.terminate()
+    assert server.wait(60) == 0
+    wait_for_output()
+    assert pd.read_csv(out)[["notes", "audit"]].count().tolist() == [len(sheet), 4]

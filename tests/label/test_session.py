@@ -1,33 +1,20 @@
 """What lies behind the labelling page: its journal, its output, its advice and its refusals."""
 
-import threading
-from contextlib import contextmanager
+import re
 
 import pandas as pd
 import pytest
-import uvicorn
 
 import tiny
 from clozekit import InputError
-from clozekit.data.sources.sheet import read_sheet
-from clozekit.files.table import ReadOptions
 from clozekit.web.label.advisor import advising
-from clozekit.web.label.app import build_app
-from clozekit.web.label.journal import Journal, open_journal
+from clozekit.web.label.journal import open_journal
 from clozekit.web.label.model import Recipe
 from clozekit.web.label.output import write_output
-from clozekit.web.label.session import Session
+from clozekit.web.label.server import _serving
+from clozekit.web.label.session import Advice
 from clozekit.web.listening import listening
 from serving import Client, wait_until
-
-
-@pytest.fixture
-def opened(sheet, tmp_path):
-    def opened(name="sheet.csv"):
-        journal = Journal(tmp_path / "journal")
-        return Session(read_sheet(tmp_path / name, ReadOptions()), journal, ["negative", "positive"], 0)
-
-    return opened
 
 
 def answer(session, *labels):
@@ -92,15 +79,29 @@ def test_the_output_keeps_the_other_columns_and_the_earlier_labels(opened, tmp_p
     assert read[kind](tmp_path / f"out.{kind}").fillna("").to_dict() == rows.fillna("").to_dict()
 
 
-def test_a_label_typed_into_the_output_is_kept_and_a_new_column_is_not_overwritten(opened, tmp_path):
-    session, out = opened(), tmp_path / "out.csv"
-    write_output(session, out, False)
-    pd.read_csv(out).assign(label=lambda rows: rows["id"].map({3: "negative"})).to_csv(out, index=False)
-    write_output(session, out, False)
-    assert opened().answers.counts() == {"negative": 1}
-    pd.read_csv(out).assign(notes="mine").to_csv(out, index=False)
-    with pytest.raises(InputError, match="has the column 'notes'"):
-        write_output(session, out, False)
+def test_two_texts_in_five_are_audit_rows_which_show_no_guess_and_are_marked(opened, tmp_path):
+    session, audited = opened(), []
+    session.advice = Advice(guesses={key: {"positive": 0.9} for key in session.order})
+    for count in range(10):
+        text = session.state()["text"]
+        lowest = min(filter(session.answers.is_open, session.order))
+        assert text["audit"] == (count in (2, 4, 7, 9)) == (not text["guesses"])
+        if text["audit"]:
+            assert text["id"] == lowest
+            session.label(text["id"], ["positive"]), session.undo()
+            audited.append(text["parts"][0][1])
+        answer(session, "negative")
+    write_output(opened(), tmp_path / "out.csv", False)
+    assert sorted(pd.read_csv(tmp_path / "out.csv").query("audit == 'random'")["text"]) == sorted(audited)
+
+
+def test_a_skipped_audit_row_is_made_up_for_and_stays_one(opened):
+    session = opened()
+    answer(session, "positive"), answer(session, "negative")
+    session.skip(skipped := session.state()["text"]["id"])
+    assert session.state()["text"]["audit"]
+    (session := opened()).revisit(skipped)
+    assert session.state()["text"]["audit"]
 
 
 def test_the_advisor_guesses_and_finds_a_wrong_label(opened, model, embedder, tmp_path):
@@ -116,27 +117,28 @@ def test_the_advisor_guesses_and_finds_a_wrong_label(opened, model, embedder, tm
     is_good = state["text"]["parts"][0][1].startswith("good")
     assert state["text"]["guesses"][0][0] == ("positive" if is_good else "negative")
     assert state["accuracy"]["low"] < state["accuracy"]["estimate"] > 0.8
+    assert "only if they were drawn at random" in state["accuracy"]["basis"]
 
 
-@contextmanager
-def served(session):
-    server = uvicorn.Server(uvicorn.Config(build_app(session), log_config=None))
-    with listening("127.0.0.1", 0) as listener:
-        client, thread = (
-            Client(listener.getsockname()[1]),
-            threading.Thread(None, server.run, args=([listener],)),
-        )
-        thread.start()
-        try:
-            wait_until(lambda: server.started)
-            yield client
-        finally:
-            server.should_exit = True
-            thread.join()
+def test_the_accuracy_rests_on_the_audit_rows_and_allows_for_skipped_ones(opened, model, embedder, tmp_path):
+    rows = pd.DataFrame(dict(zip(["text", "label"], tiny.reviews(60), strict=True)))
+    rows["text"] = rows["label"].map({"positive": "good " * 9, "negative": "bad " * 9}) + rows["text"]
+    rows.loc[:7, "label"] = rows["label"].map({"positive": "negative", "negative": "positive"})
+    rows.loc[50:, "label"], rows.loc[40:, "audit"] = None, "random"
+    rows.to_csv(tmp_path / "sheet.csv", index=False)
+    session = opened()
+    for key in list(session.sheet.ids.values())[50:]:
+        session.skip(key)
+    with advising(session, Recipe({"model": model, "embedder": embedder}, {}, 0)) as raise_any_fault:
+        wait_until(lambda: raise_any_fault() or session.advice.accuracy)
+    accuracy = session.state()["accuracy"]
+    assert (accuracy["estimate"], accuracy["low"] < 0.5) == (1, True)
+    assert re.match("From 10 audit rows.*10 more that you skipped", accuracy["basis"])
 
 
 def test_other_origins_and_hosts_are_refused(opened):
-    with served(session := opened()) as client:
+    with listening("127.0.0.1", 0) as listener, _serving(session := opened(), listener):
+        client = Client(listener.getsockname()[1])
 
         def add(**headers):
             return client.request("POST", "/api/add", json={"name": "new"}, headers=headers).status_code

@@ -81,15 +81,15 @@ def _lines(table: Table, kind: str, verbatim: bool) -> Iterator[str]:
     if kind not in _SEPARATORS:
         return _json_array(table) if kind == ".json" else (f"{line}\n" for line in _objects(table))
     if verbatim:
-        return _delimited(_strings(table), _SEPARATORS[kind])
+        return delimited_lines(_strings(table), _SEPARATORS[kind])
     rows = _strings(table, "Each now starts with an apostrophe. To keep them, add --verbatim or write .xlsx.")
-    return _delimited((map(without_formula, row) for row in rows), _SEPARATORS[kind])
+    return delimited_lines((map(without_formula, row) for row in rows), _SEPARATORS[kind])
 
 
 def _print(table: Table, verbatim: bool) -> None:
     """A pipe or a redirection gets every cell as it is. A terminal gets escapes for control characters."""
     rows = _strings(table, None if verbatim else "To open the result in one, write it with --out.")
-    lines = _delimited((map(printable, row) for row in rows) if sys.stdout.isatty() else rows, ",")
+    lines = delimited_lines((map(printable, row) for row in rows) if sys.stdout.isatty() else rows, ",")
     sys.stdout.buffer.writelines(line.encode(errors=_LONE_SURROGATES) for line in lines)
     sys.stdout.buffer.flush()
 
@@ -108,7 +108,7 @@ def _strings(table: Table, formula_advice: str | None = None) -> Iterator[list[s
         )
 
 
-def _delimited(rows: Iterable[Iterable[str]], separator: str) -> Iterator[str]:
+def delimited_lines(rows: Iterable[Iterable[str]], separator: str) -> Iterator[str]:
     # With `str` as the file's `write`, `writerow` returns the line. CRLF makes it quote cells that hold a CR.
     line = csv.writer(SimpleNamespace(write=str), delimiter=separator, lineterminator="\r\n").writerow
     return (line(row).removesuffix("\r\n") + "\n" for row in rows)

@@ -7,14 +7,16 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clozekit.data.examples import Examples
 from clozekit.data.sources.sheet import Names
 from clozekit.errors import InputError, first_line
-from clozekit.metrics import wilson_interval
 from clozekit.web.label.model import Recipe, muted
 from clozekit.web.label.session import Session
+
+if TYPE_CHECKING:
+    from clozekit.workflow.check import Check
 
 _QUEUE = 12
 """More than a user answers while the head is refitted."""
@@ -79,10 +81,11 @@ class Advisor:
             if is_stale:
                 self._advise()
                 self._advised_at, self._read_when_advised = revision, self._read
-            # Finding suspects takes several fits, so it waits for a pause or for several answers.
+            # Cross-validation takes several fits, so it waits for a pause or for several answers.
             unchecked = revision - self._checked_at
-            if unchecked >= _ANSWERS_BETWEEN_CHECKS or (unchecked and not is_stale and is_all_read):
-                self._find_suspects()
+            is_due = is_all_read or self._session.advice.accuracy is None
+            if unchecked >= _ANSWERS_BETWEEN_CHECKS or (unchecked and not is_stale and is_due):
+                self._check()
                 self._checked_at = revision
 
     def _read_more(self) -> None:
@@ -98,6 +101,7 @@ class Advisor:
         session = self._session
         with session.lock:
             _, examples = self._labelled()
+            renames = len(session.renames)
             shown = [session.current] if session.current else []
             open_keys = filter(session.answers.is_open, self._keys[: self._read])
             keys = list(dict.fromkeys([*shown, *open_keys]))
@@ -119,20 +123,23 @@ class Advisor:
             session.advice,
             queue=[keys[position] for position in found.positions],
             guesses=guesses,
-            accuracy=_estimate(found.accuracy, len(examples)),
+            renames=renames,
         )
 
-    def _find_suspects(self) -> None:
+    def _check(self) -> None:
+        """Estimates the accuracy and finds the suspects, as `clozekit check` does."""
         from clozekit.workflow.check import check_examples
 
         with self._session.lock:
             keys, examples = self._labelled()
-        suspects = {}
+            skipped = len(self._session.answers.audited & self._session.answers.skipped)
+        suspects, accuracy = {}, None
         with suppress(InputError):  # There are too few labels as yet.
             result = check_examples(self._pool.estimator, examples, _FOLDS, self._recipe.seed, None, False)
+            accuracy = _estimate(result, skipped)
             doubted = result.rows[result.rows["suspect"]].sort_values("doubt", ascending=False)
             suspects = {keys[i]: (_names(row.label), _names(row.prediction)) for i, row in doubted.iterrows()}
-        self._session.advice = replace(self._session.advice, suspects=suspects)
+        self._session.advice = replace(self._session.advice, suspects=suspects, accuracy=accuracy)
 
     def _labelled(self) -> tuple[list[str], Examples]:
         """The labelled texts' ids, and those texts. It also gives the pool the present classes."""
@@ -140,15 +147,23 @@ class Advisor:
         self._pool.estimator.set_params(labels=self._recipe.named_classes(answers))
         keys = list(answers.labels)
         labels = [answers.labels[key] if is_multi_label else answers.labels[key][0] for key in keys]
-        return keys, Examples(self._sheet.fields, list(map(self._sheet.text, keys)), labels)
+        rows, audit = list(map(self._sheet.text, keys)), [key in answers.audited for key in keys]
+        return keys, Examples(self._sheet.fields, rows, labels, audit=audit if any(audit) else None)
 
 
-def _estimate(accuracy: float | None, labels: int) -> dict[str, float] | None:
-    """The estimate rests on the labelled rows' calibration, so its interval is that of so many rows."""
-    if accuracy is None or labels < _FEWEST_TO_ESTIMATE:
+def _estimate(result: "Check", skipped: int) -> dict[str, float | str] | None:
+    """What the page shows. People skip hard texts, so the low end counts `skipped` audit texts as wrong."""
+    if result.scored < _FEWEST_TO_ESTIMATE:
         return None
-    low, high = wilson_interval(accuracy, labels)
-    return {"estimate": accuracy, "low": low, "high": high}
+    low, high = result.intervals["accuracy"]
+    if not (rows := result.audit_rows):
+        basis = f"From {result.scored:,} labelled rows. It holds only if they were drawn at random."
+    else:
+        basis = f"From {rows:,} audit row{'s' * (rows > 1)}, drawn at random."
+        if skipped:
+            low *= rows / (rows + skipped)
+            basis += f" The low end counts {skipped:,} more that you skipped as wrong."
+    return {"estimate": result.accuracy, "low": low, "high": high, "basis": basis}
 
 
 def _names(labels: Any) -> Names:

@@ -15,7 +15,9 @@ from clozekit.errors import InputError
 Event = dict[str, Any]
 """Its "do" says what kind of step it is. `answers.py` has the kinds."""
 
-_FIRST_LINE = {"format": "clozekit-labels", "format_version": 1}
+_FIRST_LINE = {"format": "clozekit-labels", "format_version": 2}
+_FORMAT_1 = _FIRST_LINE | {"format_version": 1}
+"""Its events are all valid in format 2, so only this line changes when a step is added."""
 
 
 class Journal:
@@ -25,12 +27,13 @@ class Journal:
         # A last line with no end was being written when the process died, so it was never acknowledged.
         self._size = content.rfind(b"\n") + 1
         self.events = self._parsed(content[: self._size].splitlines()) if content else []
+        self._is_current = _event(content.partition(b"\n")[0]) == _FIRST_LINE
 
     def append(self, event: Event) -> None:
         """When this returns, the event will outlast a kill or a power cut."""
         line = _line(event)
         with atomic.write_errors_explained(self.path):
-            if not self._size:
+            if not self._is_current:
                 self._create()
             with self.path.open("rb+") as file:
                 file.truncate(self._size)  # Drops whatever a failed write has left.
@@ -43,18 +46,18 @@ class Journal:
 
     def _create(self) -> None:
         with atomic.replacing(self.path) as draft:
-            size = draft.write_bytes(_line(_FIRST_LINE))
+            size = draft.write_bytes(b"".join(map(_line, [_FIRST_LINE, *self.events])))
         if os.name == "posix":  # A new file's name is on disk only once its folder is.
             folder = os.open(self.path.parent, os.O_RDONLY)
             try:
                 os.fsync(folder)
             finally:
                 os.close(folder)
-        self._size = size
+        self._size, self._is_current = size, True
 
     def _parsed(self, lines: list[bytes]) -> list[Event]:
         first, *events = [_event(line) for line in lines] or [{}]
-        if first != _FIRST_LINE:
+        if first not in (_FIRST_LINE, _FORMAT_1):
             raise InputError(f"{self.path} is no journal that this clozekit can read. Choose another --out.")
         for number, event in enumerate(events, 2):
             if "do" not in event:

@@ -33,7 +33,7 @@ class Recipe:
         classes = {name: described.get(name) for name in answers.classes}
         return classes if len(classes) > 1 and class_texts(list(classes), list(classes.values())) else None
 
-    def fit_and_save(self, answers: Answers, labelled: Path, folder: Path) -> None:
+    def fit_and_save(self, answers: Answers, labelled: Path, worksheet: str | None, folder: Path) -> None:
         """As `clozekit fit` would, on the file that was written."""
         from clozekit.views.reuse import reusing_features
         from clozekit.workflow.fit import fit_and_save
@@ -43,7 +43,7 @@ class Recipe:
                 "blend",
                 self.settings | {"labels": self.named_classes(answers)},
                 str(labelled),
-                replace(answers.sheet.options, classes=tuple(answers.classes)),
+                replace(answers.sheet.options, classes=tuple(answers.classes), sheet=worksheet),
                 folder,
                 seed=self.seed,
                 k=None,

@@ -9,7 +9,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,13 +28,16 @@ from clozekit.web.label.answers import checked_name, standing_steps
 from clozekit.web.label.app import build_app
 from clozekit.web.label.journal import Journal, open_journal
 from clozekit.web.label.model import Recipe, muted
-from clozekit.web.label.output import merge_edits, write_output
+from clozekit.web.label.output import was_saved, write_output
 from clozekit.web.label.session import Session
 from clozekit.web.listening import listening, until_stopped
 
 _TICK_SECONDS = 0.1
 _REST_FACTOR = 20
 """Writing the output holds up the page, so it is followed by a rest this many times as long."""
+_LONGEST_REST_SECONDS = 30
+_SETTLING_SECONDS = 0.5
+"""A file that has changed more recently than this may be only half saved."""
 _FAREWELL_SECONDS = 3
 
 
@@ -46,6 +49,9 @@ class Job:
     model_folder: Path
     recipe: Recipe
     verbatim: bool = False
+
+    def write_output(self, session: Session) -> str | None:
+        return write_output(session, self.out, self.verbatim, self.options.encoding)
 
 
 def label_sheet(job: Job, port: int, announce: Callable[[str], None]) -> list[str]:
@@ -67,16 +73,20 @@ def label_sheet(job: Job, port: int, announce: Callable[[str], None]) -> list[st
                 session.summary_seen.wait(_FAREWELL_SECONDS)
         finally:
             if session.phase != "done":
-                write_output(session, job.out, job.verbatim)
+                job.write_output(session)
     return session.summary or [f"{_progress(job, session)} The same command resumes."]
 
 
 def _open_session(job: Job, journal: Journal) -> Session:
-    """The classes and --multi-label are remembered, so they need to be given only once."""
+    """The classes, --label and --multi-label are remembered, so they need to be given only once."""
     last = next((event for event in reversed(journal.events) if event["do"] == "open"), {})
     named = [checked_name(str(name)) for name in job.options.classes or last.get("classes", ())]
     multi_label = job.options.multi_label or last.get("multi_label", False)
-    sheet = read_sheet(job.source, replace(job.options, classes=tuple(named), multi_label=multi_label))
+    # Only the classes of --labels choose the label column, and not those that --describe adds.
+    given = named if job.options.classes else last.get("given_classes", named)
+    column = job.options.label if job.options.label or job.options.indicators else last.get("label")
+    options = replace(job.options, classes=tuple(given), label=column, multi_label=multi_label)
+    sheet = read_sheet(job.source, options)
     prepared_for(sheet.with_labels(sheet.labels, job.out), job.out)
     if job.options.classes:
         known = [*named, *sheet.classes]
@@ -89,9 +99,12 @@ def _open_session(job: Job, journal: Journal) -> Session:
     if last and last["sheet"] != fingerprint:
         _report_changed_input(job, journal, set(sheet.first_rows))
     session = Session(sheet, journal, named, job.recipe.seed)
-    merge_edits(session, job.out)
+    if job.out.exists():
+        with suppress(OSError), muted():  # A spreadsheet may have it locked. The page will say so.
+            job.write_output(session)
+    remembered = {"classes": named, "given_classes": given, "label": column}
     journal.append(
-        {"do": "open", "sheet": fingerprint, "classes": named, "multi_label": sheet.options.multi_label}
+        {"do": "open", "sheet": fingerprint, "multi_label": sheet.options.multi_label} | remembered
     )
     if session.answers.answered:
         log.info(f"Resuming, with {len(session.answers.answered):,} answers from {journal.path}.")
@@ -107,32 +120,50 @@ def _report_changed_input(job: Job, journal: Journal, texts: set[str]) -> None:
         )
     notice = f"{job.source} has changed since the last session. Answers follow their texts."
     if missing := len(answered - texts):
-        notice += f" Those whose text is gone stay in the journal, but not in {job.out}: {missing:,}."
+        notice += f" Those whose text is gone stay in the journal: {missing:,}."
     log.warning(notice)
 
 
 def _follow_answers(job: Job, session: Session, check_advisor: Callable[[], None]) -> None:
     """Keep the output up to date until the user finishes. The journal has the answers if that fails."""
     written, due = None, 0.0
+    stamp, changed_at = _stamp(job.out), None
     while session.phase == "labelling":
         check_advisor()
-        if written != (revision := session.revision) and (start := time.monotonic()) >= due:
+        start, revision = time.monotonic(), session.revision
+        if stamp != (stamp := _stamp(job.out)):
+            changed_at = start
+        elif changed_at is not None and start - changed_at >= _SETTLING_SECONDS:
+            changed_at = None
+            if was_saved(session, job.out):
+                written, due = None, start
+        if changed_at is None and written != revision and start >= due:
             try:
                 with muted():
-                    write_output(session, job.out, job.verbatim)
+                    job.write_output(session)
                 written = revision
                 session.notices.pop("output", None)
             except (InputError, OSError) as error:
                 session.notices["output"] = f"Your answers are saved, but {job.out} is behind. {error}"
-            due = time.monotonic() + max(1, _REST_FACTOR * (time.monotonic() - start))
+            rest = min(_REST_FACTOR * (time.monotonic() - start), _LONGEST_REST_SECONDS)
+            due = time.monotonic() + max(1, rest)
         time.sleep(_TICK_SECONDS)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    """Changes when the file does."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
 
 
 def _train(job: Job, session: Session) -> None:
     """If it fails, the page says why and labelling goes on."""
     try:
-        write_output(session, job.out, job.verbatim)
-        job.recipe.fit_and_save(session.answers, job.out, job.model_folder)
+        worksheet = job.write_output(session)
+        job.recipe.fit_and_save(session.answers, job.out, worksheet, job.model_folder)
     except (InputError, MemoryError, OSError) as error:
         session.notices["training"] = f"No model was saved. {first_line(error)}"
         log.warning(session.notices["training"])
@@ -144,6 +175,7 @@ def _train(job: Job, session: Session) -> None:
         "predict",
         job.model_folder,
         job.out,
+        *(["--sheet", worksheet] if worksheet else []),
         "--target-accuracy",
         0.95,
         "--out",

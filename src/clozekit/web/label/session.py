@@ -2,18 +2,21 @@
 
 import random
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any, Literal
 
+from clozekit.data.audit import is_audit_turn
 from clozekit.data.sources.sheet import Names, Sheet
 from clozekit.errors import InputError
-from clozekit.web.label.answers import Answers, checked_name
+from clozekit.files.table import row_count
+from clozekit.web.label.answers import Answers, checked_name, last_to_undo, renamed, texts_of
 from clozekit.web.label.journal import Event, Journal
 
 _RECENT = 6
 _MOST_SUSPECTS = 20
 _EXCERPT_CHARACTERS = 140
+_QUOTED_CHARACTERS = 40
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,9 @@ class Advice:
     """The texts to label next, best first."""
     guesses: dict[str, dict[str, float]] = field(default_factory=dict)
     """For some of the texts, the likeliest classes with their probabilities."""
-    accuracy: dict[str, float] | None = None
+    renames: int = 0
+    """How many of the session's `renames` the guesses know of."""
+    accuracy: dict[str, float | str] | None = None
     suspects: dict[str, tuple[Names, Names]] = field(default_factory=dict)
     """For each text whose labels are probably wrong: those labels, and the model's."""
 
@@ -51,18 +56,24 @@ class Session:
         self.summary_seen = threading.Event()
         self.current: str | None = None
         """The text on screen."""
+        self.renames: list[tuple[str, str]] = []
+        """Each change of a class's name in this run, so that earlier guesses and ticks can follow it."""
+        self._audit_order = sorted(sheet.first_rows)
+        self._is_audit: dict[str, bool] = {}
+        """For each text that this run has chosen, whether it was drawn at random."""
+        self._undone = ""
 
     def label(self, key: str, names: list[str]) -> None:
         self._check_text(key)
         if len(names) != 1 and not self.sheet.options.multi_label:
             raise InputError("Each text takes one label. For several, start again with --multi-label.")
         labels = [self.answers.existing(name) or checked_name(name) for name in names]
-        self.record({"do": "label", "labels": {key: labels}})
+        self.record({"do": "label", "labels": {key: labels}} | self._how_chosen(key))
 
     def skip(self, key: str) -> None:
         self._check_text(key)
         if self.answers.is_open(key):
-            self.record({"do": "skip", "text": key})
+            self.record({"do": "skip", "text": key} | self._how_chosen(key))
         self.current = None
 
     def unskip(self) -> None:
@@ -78,7 +89,9 @@ class Session:
         self.record({"do": "add", "name": checked_name(name)})
 
     def rename(self, name: str, to: str) -> None:
-        self.record({"do": "rename", "name": self._known(name), "to": checked_name(to)})
+        name, to = self._known(name), checked_name(to)
+        self.record({"do": "rename", "name": name, "to": to})
+        self.renames.append((name, self._known(to)))
 
     def remove(self, name: str) -> None:
         if self.answers.counts()[self._known(name)]:
@@ -87,13 +100,21 @@ class Session:
 
     def undo(self) -> None:
         """Goes back to the text that the step was about, if there was one."""
-        if not self.answers.steps:
+        if (place := last_to_undo(self.answers.steps)) is None:
             raise InputError("There is nothing to undo.")
-        step = self.answers.steps[-1]
+        step, classes = self.answers.steps[place], len(self.answers.classes)
         self.journal.append({"do": "undo"})
         self.answers = Answers(self.sheet, self.named, self.journal.events)
         self.revision += 1
-        self.current = next((key for key in _texts_of(step) if key in self.sheet.first_rows), self.current)
+        self._undone = self._described(step)
+        if step["do"] == "rename" and len(self.answers.classes) == classes:
+            self.renames.append((step["to"], step["name"]))
+        elif step["do"] == "rename":  # A guess of two merged classes cannot be split again.
+            self.advice = replace(self.advice, guesses={})
+        if texts := [key for key in texts_of(step) if key in self.sheet.first_rows]:
+            self.current = texts[0]
+            if "audit" in step:
+                self._is_audit[self.current] = step["audit"]
 
     def finish(self) -> None:
         if len(self.answers.counts()) < 2:
@@ -105,22 +126,29 @@ class Session:
         """The journal comes first, so that nothing is shown as done that a crash could lose."""
         self.journal.append(step)
         self.answers.add(step)
+        self.notices.pop("saved", None)
         self.revision += 1
-        if self.current in _texts_of(step):
+        if self.current in texts_of(step):
             self.current = None
 
     def state(self) -> dict[str, Any]:
         """All that the page shows."""
         answers, advice, counts = self.answers, self.advice, self.answers.counts()
         if self.current is None:
-            self.current = next(filter(answers.is_open, chain(advice.queue, self.order)), None)
+            self.current = self._next_text()
         if self.phase == "done":
             self.summary_seen.set()
         recent = (key for key in reversed(answers.answered) if key in answers.labels)
+        conflicts = (
+            self._excerpt(key) | {"replaced": labels}
+            for key, labels in answers.replaced.items()
+            if answers.labels.get(key) not in (None, labels)
+        )
         suspects = (
             self._excerpt(key) | {"guess": guess}
             for key, (labels, guess) in advice.suspects.items()
             if answers.labels.get(key) == labels and key not in answers.confirmed
+            if key not in answers.replaced and all(map(answers.existing, guess))
         )
         return {
             "sheet": self.sheet.table.name,
@@ -131,23 +159,74 @@ class Session:
             "total": len(self.order),
             "labelled": len(answers.labels),
             "skipped": len(answers.skipped),
-            "can_undo": bool(answers.steps),
+            "can_undo": last_to_undo(answers.steps) is not None,
+            "undone": self._undone,
+            "renames": self.renames,
             "accuracy": advice.accuracy,
-            "suspects": list(islice(suspects, _MOST_SUSPECTS)),
+            "suspects": list(islice(chain(conflicts, suspects), _MOST_SUSPECTS)),
             "recent": [self._excerpt(key) for key in islice(recent, _RECENT)],
             "activity": self.activity,
             "notices": list(self.notices.copy().values()),
             "summary": self.summary,
         }
 
+    def _next_text(self) -> str | None:
+        """A skipped audit text measures nothing, so the turn stays until one is labelled."""
+        answers = self.answers
+        is_turn = is_audit_turn(len(answers.offered), len(answers.offered & answers.audited))
+        key = next(
+            filter(answers.is_open, self._audit_order if is_turn else chain(self.advice.queue, self.order)),
+            None,
+        )
+        if key is not None:
+            self._is_audit[key] = is_turn or key in answers.audited
+        return key
+
+    def _how_chosen(self, key: str) -> Event:
+        """Empty for a second look at a text."""
+        return (
+            {"audit": self._is_audit[key]} if key in self._is_audit and key not in self.answers.labels else {}
+        )
+
+    def _guesses(self, key: str) -> list[tuple[str, float]]:
+        """Likeliest first, under the classes' present names."""
+        advice, guesses = self.advice, dict[str, float]()
+        for name, chance in advice.guesses.get(key, {}).items():
+            for old, new in self.renames[advice.renames :]:
+                (name,) = renamed((name,), old, new)
+            earlier = guesses.get(name, 0)
+            guesses[name] = max(earlier, chance) if self.sheet.options.multi_label else earlier + chance
+        known = (pair for pair in guesses.items() if self.answers.existing(pair[0]) == pair[0])
+        return sorted(known, key=lambda pair: -pair[1])
+
+    def _described(self, step: Event) -> str:
+        """Completes "Undid"."""
+        keys = [key for key in texts_of(step) if key in self.sheet.first_rows]
+        text = " / ".join(self.sheet.text(keys[0])) if keys else ""
+        quoted = f"“{text[:_QUOTED_CHARACTERS]}{'…' * (len(text) > _QUOTED_CHARACTERS)}”"
+        match step:
+            case {"do": "label", "labels": labels} if len(labels) == len(keys) == 1:
+                return f"the answer {', '.join(labels[keys[0]] or ['no class'])} for {quoted}"
+            case {"do": "label", "labels": labels}:
+                return f"the labels of {row_count(len(labels))}"
+            case {"do": "skip"}:
+                return f"skipping {quoted}"
+            case {"do": "rename", "name": name, "to": new}:
+                return f"renaming {name} to {new}"
+            case {"do": "add" | "remove" as verb, "name": name}:
+                return f"{'adding' if verb == 'add' else 'removing'} the class {name}"
+        return "going back to the skipped texts"
+
     def _text(self, key: str) -> dict[str, Any]:
-        guesses = self.advice.guesses.get(key, {})
+        is_audit = self._is_audit.get(key) or key in self.answers.audited
         return {
             "id": key,
             "row": self.sheet.first_rows[key],
             "parts": list(zip(self.sheet.fields, self.sheet.text(key), strict=True)),
             "labels": self.answers.labels.get(key),
-            "guesses": [pair for pair in guesses.items() if self.answers.existing(pair[0]) == pair[0]],
+            "audit": is_audit,
+            # People lean towards a guess that they see, and the model would then be measured against itself.
+            "guesses": [] if is_audit else self._guesses(key),
         }
 
     def _excerpt(self, key: str) -> dict[str, Any]:
@@ -162,7 +241,3 @@ class Session:
         if (existing := self.answers.existing(name)) is None:
             raise InputError(f"There is no class {name!r}.")
         return existing
-
-
-def _texts_of(step: Event) -> list[str]:
-    return [step["text"]] if step["do"] == "skip" else list(step.get("labels", ()))

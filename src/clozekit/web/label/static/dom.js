@@ -8,6 +8,10 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+// A class's name, which may wrap after an underscore as it does at a space.
+export const nameOf = (name) =>
+  element("bdi", {}, ...name.split(/(?<=_)/).flatMap((word, place) => [place && element("wbr"), word]));
+
 // Rebuilds a part only when its data has changed, so that a refresh keeps the focus, scrolling and selection.
 const drawn = new Map();
 export function draw(selector, data, build) {

@@ -1,46 +1,72 @@
 // The text, the classes to choose from, and the keys.
 
-import { $, draw, element, listed, number, percent } from "./dom.js";
+import { $, draw, element, listed, nameOf, number, percent } from "./dom.js";
 import { drawNotices, drawPanel } from "./panel.js";
 import { Server } from "./server.js";
 
 const KEYS = [..."1234567890"];
 const MOST_MATCHES = 8;
 const FEW_LABELS = 4;
+const AUDIT_NOTE = "Audit row: drawn at random to test the model, so its guess is hidden";
 
 const server = new Server(show, (message) => drawNotices([message]));
 let state = null;
 // What is on screen for one text. A later fit does not change it, so no key changes its meaning under a finger.
 let card = null;
 let match = 0; // The highlighted one among the search's matches.
+let isOneSearch = false; // The box was opened with "/", so it gives the keys back after one class.
 
 const classNames = () => state.classes.map(({ name }) => name);
 const folded = (name) => name.normalize("NFKC").toLowerCase().replace(/[\s_]+/g, " ").trim();
 
 function show(next) {
+  const classCount = state?.classes.length;
   state = next;
   const { text } = state;
-  const identity = text && JSON.stringify([text.id, text.labels]);
-  if (identity !== (card?.identity ?? null)) {
-    card = text && newCard(identity, text);
+  if (card) followRenames();
+  if (text?.id !== card?.id || !sameNames(text?.labels, card?.labels)) {
+    card = text && newCard(text);
     $("#text").scrollTop = 0;
   }
   if (card) updateCard();
   drawPanel(state, { revisit, rename: openNaming });
   drawDesk();
+  if (state.classes.length < 2 && state.classes.length !== classCount) $("#search").focus();
 }
 
-function newCard(identity, { labels, guesses }) {
-  const likely = guesses.filter(([, chance]) => chance > 0.5).map(([name]) => name);
-  const ticked = new Set(labels ?? (state.multi_label ? likely : []));
-  return { identity, guesses, ticked, keyed: [], classes: [] };
+const sameNames = (a, b) => JSON.stringify(a?.toSorted()) === JSON.stringify(b?.toSorted());
+const likely = (guesses) => guesses.filter(([, chance]) => chance > 0.5).map(([name]) => name);
+
+function newCard({ id, labels }) {
+  const renames = state.renames.length;
+  return { id, labels, renames, guesses: [], ticked: new Set(labels), isTouched: false, keyed: [], classes: [] };
+}
+
+// The guesses and the ticks stay with their classes. Two classes that are merged share theirs.
+function followRenames() {
+  for (const [old, now] of state.renames.slice(card.renames)) {
+    const renamed = (name) => (name === old ? now : name);
+    const combined = state.multi_label ? Math.max : (a, b) => a + b;
+    const chances = new Map();
+    for (const [name, chance] of card.guesses) {
+      chances.set(renamed(name), combined(chances.get(renamed(name)) ?? 0, chance));
+    }
+    card.guesses = [...chances].sort((a, b) => b[1] - a[1]);
+    card.ticked = new Set([...card.ticked].map(renamed));
+    card.labels &&= [...new Set(card.labels.map(renamed))];
+  }
+  card.renames = state.renames.length;
 }
 
 // With few classes, each keeps its key. With many, the keys go to the likeliest, and then to the commonest.
 function updateCard() {
   const classes = classNames();
   const hasChanged = JSON.stringify(classes) !== JSON.stringify(card.classes);
-  if (!card.guesses.length) card.guesses = state.text.guesses;
+  // A guess may arrive late. If the user has begun to tick by then, it is not shown.
+  if (!card.guesses.length && !card.isTouched) {
+    card.guesses = state.text.guesses;
+    if (state.multi_label && !card.labels) card.ticked = new Set(likely(card.guesses));
+  }
   if (!hasChanged) return;
   card.classes = classes;
   card.guesses = card.guesses.filter(([name]) => classes.includes(name));
@@ -53,7 +79,8 @@ function updateCard() {
 // What Enter answers, or null.
 function proposal() {
   if (!card) return null;
-  if (state.multi_label) return [...card.ticked];
+  // An audit text starts with nothing ticked, so Enter from habit must not say that no class applies.
+  if (state.multi_label) return card.ticked.size || card.labels || !state.text.audit ? [...card.ticked] : null;
   return state.text.labels ?? (card.guesses.length ? [card.guesses[0][0]] : null);
 }
 
@@ -65,11 +92,13 @@ function drawDesk() {
   $("#unskip").textContent = `Go through the ${number(state.skipped)} skipped`;
   $("#undo").disabled = !state.can_undo;
   $("#accept").hidden = !proposal();
+  $("#none").hidden = !(text && multi_label && !proposal());
   if (!text) return;
 
   $("#row").textContent = `Row ${text.row}` + (text.labels ? ` · labelled ${listed(text.labels)}` : "");
-  const guessed = multi_label ? card.guesses.filter(([, chance]) => chance > 0.5) : card.guesses.slice(0, 1);
-  $("#guess").textContent = card.guesses.length ? `Model's guess: ${listed(guessed.map(([name]) => name))}` : "";
+  const guessed = multi_label ? likely(card.guesses) : [card.guesses[0]?.[0]];
+  const guess = card.guesses.length ? `Model's guess: ${listed(guessed)}` : "";
+  $("#guess").textContent = text.audit ? AUDIT_NOTE : guess;
   $("#text").classList.toggle("long", text.parts.some(([, part]) => part.length > 280));
   draw("#text", text.parts, (parts) =>
     parts.flatMap(([field, part]) => [
@@ -87,15 +116,16 @@ function drawDesk() {
 function searchPrompt() {
   const { length } = state.classes;
   if (!length) return "Type a class for this text, then Enter";
+  if (document.activeElement === $("#search")) return "Type a class, then Enter. Esc leaves the box";
   return length > KEYS.length ? `Search all ${number(length)} classes, or add one` : "Add a class";
 }
 
 function drawChoices() {
   const chances = new Map(card.guesses);
   const best = state.multi_label ? null : card.guesses[0]?.[0];
-  const choices = [...new Set([...card.keyed, ...card.ticked])].map((name, place) => ({
+  const choices = [...new Set([...card.keyed, ...card.ticked, ...(best ? [best] : [])])].map((name, place) => ({
     name,
-    key: KEYS[place],
+    key: place < card.keyed.length ? KEYS[place] : undefined,
     chance: chances.get(name),
     isTicked: card.ticked.has(name),
     isBest: name === best,
@@ -105,7 +135,7 @@ function drawChoices() {
       "button",
       { className: isBest ? "best" : "", value: name, onclick: () => choose(name) },
       key && element("kbd", {}, key),
-      element("bdi", {}, name),
+      nameOf(name),
       chance >= 0.005 && element("small", {}, percent(chance)),
     );
     if (state.multi_label || isTicked) made.ariaPressed = isTicked;
@@ -135,7 +165,7 @@ function drawMatches() {
       "button",
       { className: place === match ? "best" : "", tabIndex: -1, onclick: () => pick({ name, isNew }) },
       isNew && element("small", {}, "New class"),
-      element("bdi", {}, name),
+      nameOf(name),
     );
   draw("#matches", [matches(), match], ([found]) => found.map(button));
 }
@@ -162,9 +192,13 @@ function answer(action, body, done) {
   if (card && !server.isBusy) return send(action, { id: state.text.id, ...body }, done);
 }
 
-const label = (labels) => labels && answer("label", { labels }, `Saved: ${listed(labels)}`);
+const label = (labels) => answer("label", { labels }, `Saved: ${listed(labels)}`);
 const skip = () => answer("skip", {}, "Skipped");
-const undo = () => send("undo", {}, "Undone");
+const accept = () => (proposal() ? label(proposal()) : say("There is no guess to accept. Choose a class."));
+
+async function undo() {
+  if (await send("undo")) say(`Undid ${state.undone}`);
+}
 
 async function revisit(id) {
   await send("revisit", { id });
@@ -174,13 +208,15 @@ async function revisit(id) {
 function choose(name) {
   if (!state.multi_label) return label([name]);
   if (server.isBusy) return;
+  card.isTouched = true;
   if (!card.ticked.delete(name)) card.ticked.add(name);
   if (!card.keyed.includes(name) && card.keyed.length < KEYS.length) card.keyed.push(name);
   drawDesk();
 }
 
 async function pick({ name, isNew }) {
-  closeSearch();
+  if (server.isBusy) return; // What was typed stays in the box.
+  clearSearch(isOneSearch);
   if (state.multi_label && isNew) {
     if (!(await send("add", { name }))) return;
     name = classNames().at(-1); // As the server spells it.
@@ -188,10 +224,16 @@ async function pick({ name, isNew }) {
   if (!state.multi_label || !card.ticked.has(name)) choose(name);
 }
 
-function closeSearch() {
+// Someone who types one class will type the next, and outside the box its "u" would undo and its "s" skip.
+function clearSearch(isLeaving) {
   $("#search").value = "";
-  $("#search").blur();
+  if (isLeaving) $("#search").blur();
   drawMatches();
+}
+
+function openSearch() {
+  $("#search").focus();
+  isOneSearch = true;
 }
 
 // Dialogs.
@@ -237,7 +279,7 @@ function openFinishing() {
 function onSearchKey(event) {
   const found = matches();
   const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (event.key === "Escape") closeSearch();
+  if (event.key === "Escape") clearSearch(true);
   else if (event.key === "Enter" && found.length) pick(found[match]);
   else if (move && found.length) match = (match + move + found.length) % found.length;
   else return;
@@ -250,19 +292,33 @@ function actionOf(event) {
   if (event.ctrlKey || event.metaKey) return key === "z" && undo;
   if (key === "u" || key === "backspace") return undo;
   if (!card) return null;
-  if (key === "/") return () => $("#search").focus();
+  if (key === "/") return openSearch;
+  if (key === "-" && !$("#none").hidden) return () => label([]);
   if (key === "s") return skip;
-  if (key === "enter") return !event.target.closest("button") && (() => label(proposal()));
+  if (key === "enter") return !event.target.closest("button") && accept;
   // On some keyboards, such as French ones, the digits' keys type other characters.
   const name = card.keyed[KEYS.indexOf(event.code.match(/^Digit(\d)$/)?.[1] ?? key)];
   return name !== undefined && (() => choose(name));
 }
 
+// While the box is empty, the keys that start no class's name work as they do outside it.
+function isTyping(event) {
+  if (event.target !== $("#search")) return false;
+  if ($("#search").value) return true;
+  if (event.ctrlKey || event.metaKey) return false;
+  const startsName = classNames().some((name) => name.startsWith(event.key));
+  return startsName || !(/^(Enter|[-/\d])$/.test(event.key) && actionOf(event));
+}
+
 document.addEventListener("keydown", (event) => {
   if (state?.phase !== "labelling" || event.altKey || event.isComposing || $("dialog[open]")) return;
-  if (event.target === $("#search")) return onSearchKey(event);
+  if (isTyping(event)) return onSearchKey(event);
   const action = actionOf(event);
-  if (!action) return;
+  if (!action) {
+    // Any other letter starts a class's name.
+    if (card && /^\p{L}$/u.test(event.key) && !event.ctrlKey && !event.metaKey) $("#search").focus();
+    return;
+  }
   event.preventDefault();
   if (!event.repeat) action();
 });
@@ -270,11 +326,27 @@ document.addEventListener("keydown", (event) => {
 // A click leaves the focus where it was, so that Enter still accepts the guess and does not click again.
 document.addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault());
 
+// The second click of a double click would land on whatever the first has brought up, such as the next text.
+document.addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !event.target.closest("button")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
+
+$("#search").onfocus = $("#search").onblur = () => {
+  isOneSearch = false;
+  $("#search").placeholder = searchPrompt();
+};
 $("#search").oninput = () => {
   match = 0;
   drawMatches();
 };
-$("#accept").onclick = () => label(proposal());
+$("#accept").onclick = accept;
+$("#none").onclick = () => label([]);
 $("#skip").onclick = skip;
 $("#undo").onclick = undo;
 $("#unskip").onclick = () => send("unskip");
@@ -282,4 +354,3 @@ $("#add").onclick = () => openNaming();
 $("#finish").onclick = openFinishing;
 
 await server.poll();
-if (state && !state.classes.length) $("#search").focus();

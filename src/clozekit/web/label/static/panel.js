@@ -1,6 +1,6 @@
 // Everything around the text: progress, accuracy, the classes' counts, suspect labels and the outcome.
 
-import { $, draw, element, listed, number, percent } from "./dom.js";
+import { $, draw, element, listed, nameOf, number, percent } from "./dom.js";
 
 export function drawNotices(notices) {
   draw("#notices", notices, () => notices.map((notice) => element("p", { className: "notice" }, notice)));
@@ -28,10 +28,10 @@ function drawAccuracy({ accuracy, multi_label }) {
     $("#accuracy-note").textContent = "It shows after a few labels in two classes.";
     return;
   }
-  const { estimate, low, high } = accuracy;
+  const { estimate, low, high, basis } = accuracy;
   const range = `probably ${percent(low)} to ${percent(high)}`;
   draw("#accuracy", accuracy, () => [element("strong", {}, percent(estimate)), ` ${range}`]);
-  $("#accuracy-note").textContent = multi_label ? "A text counts if all of its labels are right." : "";
+  $("#accuracy-note").textContent = basis + (multi_label ? " A text counts if all of its labels are right." : "");
 }
 
 function drawCounts(classes, rename) {
@@ -40,7 +40,7 @@ function drawCounts(classes, rename) {
     const button = element(
       "button",
       { title: `Rename ${name}`, onclick: () => rename(name) },
-      element("bdi", {}, name),
+      nameOf(name),
       element("i", { ariaHidden: "true" }, "rename"),
       element("b", {}, number(count)),
     );
@@ -51,9 +51,11 @@ function drawCounts(classes, rename) {
 }
 
 function drawExcerpts(selector, excerpts, revisit) {
-  const line = ({ id, text, labels, guess }) => {
-    const verdict = guess ? `You: ${listed(labels)} · Model: ${listed(guess)}` : listed(labels);
-    const parts = [element("span", { dir: "auto" }, text), element("small", {}, verdict)];
+  const line = ({ id, text, labels, guess, replaced }) => {
+    let verdicts = [listed(labels)];
+    if (guess) verdicts = [`You: ${listed(labels)}`, `Model: ${listed(guess)}`];
+    if (replaced) verdicts = [`In the file: ${listed(labels)}`, `On this page: ${listed(replaced)}`];
+    const parts = [element("span", { dir: "auto" }, text), ...verdicts.map((each) => element("small", {}, nameOf(each)))];
     return element("li", {}, element("button", { onclick: () => revisit(id) }, ...parts));
   };
   $(selector).hidden = !excerpts.length;
