@@ -53,7 +53,9 @@ def _novelty_state(
 
     def typical(stage: Stage, guesses: NDArray[Any]) -> References:
         rows, classes = _typical_rows(stage.data.targets.numpy(), guesses, is_other)
-        return References([stage.data.views[view].rows.numpy()[rows] for view in used], classes[rows])
+        vectors = [stage.data.views[view].rows.numpy()[rows] for view in used]
+        texts = stage.examples.rows + task.unlabelled
+        return References.of(vectors, classes[rows], [texts[row] for row in rows])
 
     references = typical(final, guesses)
     distances = novelty.typical_distances(typical(untuned, guesses[:0]) if untuned else references)

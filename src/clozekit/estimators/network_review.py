@@ -13,6 +13,7 @@ from clozekit.engine.task import Task
 from clozekit.heads import novelty, review
 from clozekit.heads.novelty import GIBBERISH
 from clozekit.heads.review import MOST_ROWS, State
+from clozekit.prompting.token_vectors import TokenVectors
 from clozekit.runtime.novelty import Vectors
 
 
@@ -63,6 +64,7 @@ def network_novelty(
     """`rows` are typical of their `classes`. `unseen` are the vectors of such rows that did not train."""
     if not (gibberish := read(network, gibberish_rows(task), lambda rows: None)[1]):
         return {}
-    references = novelty.References(read(network, rows, lambda rows: None)[1], classes)
+    vectors = read(network, rows, lambda rows: None)[1]
+    references = novelty.References.of(vectors, classes, rows, isinstance(network, TokenVectors))
     distances = novelty.typical_distances(references, unseen)
     return novelty.novelty_state(range(len(gibberish)), references, gibberish, distances, is_other)

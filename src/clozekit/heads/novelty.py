@@ -1,20 +1,36 @@
-"""Fitting what `runtime/novelty.py` goes by."""
+"""Fitting what `runtime/novelty.py` goes by.
+
+A text can be read back from its vector, so none is kept. Each reference is the mean of a group of similar
+texts, which statisticians call microaggregation.
+"""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from clozekit.data.examples import Row
+from clozekit.data.repeats import near_repeat_groups
 from clozekit.runtime.answers import confidences
-from clozekit.runtime.novelty import NEIGHBOURS, Vectors, directions, nearest_distances, remoteness
+from clozekit.runtime.novelty import NEIGHBOURS, Vectors, directions, nearest_distances
+
+Arrays = dict[str, NDArray[Any]]
+Positions = NDArray[np.intp]
 
 GIBBERISH = ("...", "-", "!!", "???", "n/a", "x", "0000", "2021-03-04", "kjhgf", "xkcd qpwo eiru", "aaaaaa")
 """What sheets hold in the place of a text. Models read such strings much alike, so a few stand for all."""
-_MOST_REFERENCES = 2000
+_FEWEST_IN_A_GROUP = 4
+_FEWEST_IN_A_GROUP_OF_TOKEN_SUMS = 8
+_SAME_VECTOR = 1e-3
+"""Rows count as one where their distance is within this share of the mean distance between rows."""
+_FOLDS = 10
+_POWER_ITERATIONS = 10
+_MOST_TYPICAL_ROWS = 2000
 _NOVEL_SHARE = 0.05
 """The share of typical rows that are taken for novel by their distance."""
 _TYPICAL_SHARE = 0.75
@@ -24,17 +40,85 @@ _OTHER = re.compile(r"others?|oos|out[ _-]of[ _-]scope", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class References:
-    """Typical rows of the classes."""
+    """Typical rows of the classes, with no repeats, from which a model's references are made."""
 
-    views: Sequence[Vectors]
+    rows: Vectors
+    """Their directions."""
     classes: NDArray[np.int64]
+    sums_tokens: bool = False
+    """Whether a vector is a sum of token vectors. Sparse coding finds every token in a mean of a few such
+    sums, so their groups are larger, and only the signs of a mean are kept."""
 
-    def sums(self) -> tuple[Vectors, NDArray[np.int64]]:
-        """The sum of each class's directions, and for each row the position of its own class's."""
-        rows, (present, own) = directions(self.views), np.unique(self.classes, return_inverse=True)
-        sums = np.zeros((len(present), rows.shape[1]), np.float32)
-        np.add.at(sums, own, rows)
-        return sums, own
+    @classmethod
+    def of(
+        cls,
+        views: Sequence[Vectors],
+        classes: NDArray[np.int64],
+        texts: Sequence[Row] | None,
+        sums_tokens: bool = False,
+    ) -> Self:
+        """The rows without their repeats and near repeats, whose mean would be one text's vector."""
+        rows = directions(views)
+        # Different texts have one vector where they differ only in what the model does not read.
+        distances = 1 - rows.astype(np.float64) @ rows.T
+        is_repeat = np.tril(distances <= max(_SAME_VECTOR * distances.mean(), 1e-6), -1).any(1)
+        if texts is not None:
+            is_repeat |= pd.Series(near_repeat_groups(texts)).duplicated().to_numpy()
+        return cls(rows[~is_repeat], classes[~is_repeat], sums_tokens)
+
+    @cached_property
+    def means(self) -> Vectors:
+        """The direction of each group's mean. There is none if the rows are too few for one group."""
+        return self._group_means(np.arange(len(self.rows)), self._fewest)
+
+    def held_out_distances(self) -> Vectors:
+        """From each row to the nearest mean, where the groups were made without that row's fold."""
+        by_class, distances = np.argsort(self.classes, kind="stable"), []
+        for fold in range(min(_FOLDS, len(by_class))):
+            held_out = by_class[fold::_FOLDS]
+            # A class that just fills a group must still have one when a row of it is held out.
+            means = self._group_means(np.setdiff1d(by_class, held_out), self._fewest - 1)
+            distances.append(nearest_distances(self.rows[held_out], means)[:, 0])
+        return np.concatenate(distances)
+
+    @property
+    def _fewest(self) -> int:
+        return _FEWEST_IN_A_GROUP_OF_TOKEN_SUMS if self.sums_tokens else _FEWEST_IN_A_GROUP
+
+    @cached_property
+    def _similarities(self) -> Vectors:
+        return self.rows @ self.rows.T
+
+    def _group_means(self, positions: Positions, fewest: int) -> Vectors:
+        if len(positions) < fewest:
+            return self.rows[:0]
+        pools = [positions[pool] for pool in _class_pools(self.classes[positions], fewest)]
+        groups = [group for pool in pools for group in _bisected(pool, self._similarities, fewest)]
+        sums = np.array([self.rows[group].sum(0) for group in groups])
+        return directions([np.sign(sums) if self.sums_tokens else sums])
+
+
+def _class_pools(classes: NDArray[np.int64], fewest: int) -> list[Positions]:
+    """The positions of each class's rows. The smallest classes share one pool, so that each has `fewest`."""
+    members = sorted((np.flatnonzero(classes == label) for label in np.unique(classes)), key=len)
+    sizes = np.array([len(each) for each in members])
+    pooled = max((sizes < fewest).sum(), 1 + (sizes.cumsum() < fewest).sum())
+    return [np.concatenate(members[:pooled]), *members[pooled:]]
+
+
+def _bisected(positions: Positions, similarities: Vectors, fewest: int) -> list[Positions]:
+    """Groups of at least `fewest` rows, from cutting across the first principal component again and again."""
+    if len(positions) < 2 * fewest:
+        return [positions]
+    gram = similarities[np.ix_(positions, positions)].astype(np.float64)
+    component = gram[0] - gram[0].mean()
+    for _ in range(_POWER_ITERATIONS):
+        component = gram @ component
+        component -= component.mean()
+    smallest = max(fewest, len(positions) // 4)  # Uneven cuts would make the recursion deep.
+    cut = np.clip((component < 0).sum(), smallest, len(positions) - smallest)
+    halves = np.split(positions[component.argsort()], [cut])
+    return [group for half in halves for group in _bisected(half, similarities, fewest)]
 
 
 def novelty_state(
@@ -43,31 +127,51 @@ def novelty_state(
     gibberish: Sequence[Vectors],
     typical_distances: Vectors,
     is_other: NDArray[np.bool_],
-) -> dict[str, NDArray[Any]]:
-    """`views` are the positions, among the network's, of those that the vectors are from."""
-    return {
+) -> Arrays:
+    """The novelty part of `review_`. `views` are the positions, among the network's, of those it goes by."""
+    return _reference_state(references, typical_distances) | {
         "views": np.array(views),
-        "references": directions(references.views).astype(np.float16),
-        "centres": directions([references.sums()[0]]).astype(np.float16),
         "gibberish": directions(gibberish).astype(np.float16),
-        "mean_distance": np.array(typical_distances.mean()),
-        "distance_deviation": np.array(max(typical_distances.std(), 1e-3)),
-        "distance_limit": np.array(np.quantile(typical_distances, 1 - _NOVEL_SHARE, method="weibull")),
         "is_other": is_other,
     }
 
 
+def _reference_state(references: References, distances: Vectors) -> Arrays:
+    if not len(references.means):
+        distances = np.zeros(1)
+    elif not len(distances):  # The rows that they were to come from were too few for a group.
+        distances = references.held_out_distances()
+    return {
+        "references": references.means.astype(np.float16),
+        "mean_distance": np.array(distances.mean()),
+        "distance_deviation": np.array(max(distances.std(), 1e-3)),
+        "distance_limit": np.array(np.quantile(distances, 1 - _NOVEL_SHARE, method="weibull")),
+    }
+
+
 def typical_distances(references: References, unseen: Sequence[Vectors] | None = None) -> Vectors:
-    """From `unseen` rows to the references, or else from each reference to the others."""
-    known, (sums, own) = directions(references.views), references.sums()
-    if unseen is not None:
-        rows = directions(unseen)
-        return remoteness(nearest_distances(rows, known), nearest_distances(rows, directions([sums]), 1))
-    if len(known) == 1:
-        return np.ones(1)
-    to_centres = 1 - known @ directions([sums]).T
-    to_centres[np.arange(len(known)), own] = 1 - (known * directions([sums[own] - known])).sum(1)
-    return remoteness(nearest_distances(known, known, 1 + NEIGHBOURS)[:, 1:], to_centres)
+    """To the nearest reference: from `unseen` rows, or else from the typical rows, each held out in turn."""
+    if not len(references.means):
+        return np.empty(0)
+    if unseen is None:
+        return references.held_out_distances()
+    return nearest_distances(directions(unseen), references.means)[:, 0]
+
+
+def regrouped(state: Arrays, sums_tokens: bool) -> Arrays:
+    """The `review_` of a model that keeps single texts' vectors, with means of groups in their place."""
+    rows, centres = state["references"].astype(np.float32), state["centres"].astype(np.float32)
+    classes = (rows @ centres.T).argmax(1)
+    references = References.of([rows], classes, None, sums_tokens)
+    distances = typical_distances(references)
+    if len(references.means):
+        # Training draws its own rows together. The stored mean tells how much further out new rows are.
+        others_in_class = directions([(classes[:, None] == classes) @ rows - rows])
+        to_centre = 1 - (rows * others_in_class).sum(1).mean()
+        to_neighbours = nearest_distances(rows, rows, 1 + NEIGHBOURS)[:, 1:].mean()
+        distances = distances * max(1, state["mean_distance"] / ((to_centre + to_neighbours) / 2))
+    kept = {name: value for name, value in state.items() if name != "centres"}
+    return kept | _reference_state(references, distances)
 
 
 def other_classes(classes: Sequence[Any], multi_label: bool) -> NDArray[np.bool_]:
@@ -86,4 +190,4 @@ def reference_rows(classes: NDArray[Any], is_other: NDArray[np.bool_]) -> NDArra
     turns = pd.Series(classes).groupby(classes).cumcount().to_numpy()
     order = np.argsort(turns, kind="stable")
     in_scope = order[~is_other[classes[order]]]
-    return (in_scope if len(in_scope) else order)[:_MOST_REFERENCES]
+    return (in_scope if len(in_scope) else order)[:_MOST_TYPICAL_ROWS]

@@ -1,8 +1,8 @@
 """Which rows a person should look at: those that are unsure, and those that are novel.
 
-A row is novel if it is further from the references, which are typical rows of the classes, than nearly all
-typical rows are. It is also novel if it is nearer to one of a few meaningless texts than to any reference.
-That catches gibberish where the references are so varied that no distance from them is unusual.
+A row is novel if it is further from the references, which are means of groups of typical rows, than
+nearly all typical rows are. It is also novel if it is nearer to one of a few meaningless texts than to any
+reference. That catches gibberish where the references are so varied that no distance from them is unusual.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from clozekit.errors import InputError
 from clozekit.runtime.answers import confidences
 from clozekit.runtime.cutoff import Cutoff, Evidence, choose_cutoff
-from clozekit.runtime.novelty import Vectors, directions, nearest_distances, remoteness
+from clozekit.runtime.novelty import Vectors, novelty_distances
 
 _GIBBERISH_WEIGHT = 2.0
 """In the novelty score: how much it counts that a row is nearer to a meaningless text than to a reference."""
@@ -38,7 +38,7 @@ class Review:
         """The distance in standard deviations of a typical row's, plus the doubt of the likeliest class."""
         if "references" not in self._state:
             raise InputError("This method gives no vector for a row, so it cannot judge novelty.")
-        distance, nearer_to_gibberish = self._distances(vectors)
+        distance, nearer_to_gibberish = novelty_distances(self._state, vectors)
         excess = distance + _GIBBERISH_WEIGHT * nearer_to_gibberish - self._state["mean_distance"]
         likeliest = probabilities[:, ~self._state["is_other"]].max(1, initial=0)
         return excess / self._state["distance_deviation"] + 1 - likeliest
@@ -49,15 +49,7 @@ class Review:
         is_unsure = confidences(probabilities, bool(self._state["multi_label"])) < cutoff.confidence
         if "references" not in self._state:
             return is_unsure
-        distance, nearer_to_gibberish = self._distances(vectors)
+        distance, nearer_to_gibberish = novelty_distances(self._state, vectors)
         is_novel = (distance > self._state["distance_limit"]) | (nearer_to_gibberish > 0)
         # Novelty is no reason to doubt the answer "other".
         return is_unsure | (is_novel & ~self._state["is_other"][probabilities.argmax(1)])
-
-    def _distances(self, vectors: Sequence[Vectors]) -> tuple[Vectors, Vectors]:
-        """From the classes, and how much nearer than any reference a meaningless text is."""
-        rows = directions([vectors[view] for view in self._state["views"]])
-        nearest = nearest_distances(rows, self._state["references"])
-        to_gibberish = nearest_distances(rows, self._state["gibberish"], 1)
-        to_centres = nearest_distances(rows, self._state["centres"], 1)
-        return remoteness(nearest, to_centres), (nearest[:, 0] - to_gibberish[:, 0]).clip(min=0)

@@ -8,12 +8,14 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
 
 from clozekit.data.examples import Row
+from clozekit.data.repeats import near_repeat_groups
 from clozekit.engine.task import Task
 from clozekit.views.view import View
 
 _HASHER = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), alternate_sign=False, norm=None)
-"""Hashing keeps fragments of the user's texts out of a saved model."""
 _MOST_NGRAMS = 4096
+_FEWEST_TEXTS = 3
+"""A hash hides nothing from someone with a word list, so an n-gram is kept only if this many texts have it."""
 
 
 class NgramView(View):
@@ -25,8 +27,13 @@ class NgramView(View):
 
     def fit(self, task: Task) -> Self:
         self.names_ = task.class_names
-        texts = [*map(" ".join, task.rows), *(self.names_ or [])]
+        self.fewest_texts_ = _FEWEST_TEXTS
+        _, distinct = np.unique(near_repeat_groups(rows := task.rows), return_index=True)
+        names = self.names_ or [str(label) for label in task.classes.tolist()]
+        texts = [*(" ".join(rows[row]) for row in distinct), *names]
         ngrams, frequencies = np.unique(_HASHER.transform(texts).indices, return_counts=True)
+        is_kept = (frequencies >= _FEWEST_TEXTS) | np.isin(ngrams, _HASHER.transform(names).indices)
+        ngrams, frequencies = ngrams[is_kept], frequencies[is_kept]
         commonest = np.argsort(-frequencies, kind="stable")[:_MOST_NGRAMS]
         self.ngrams_ = ngrams[commonest]
         self.idf_ = 1 + np.log((1 + len(texts)) / (1 + frequencies[commonest]))

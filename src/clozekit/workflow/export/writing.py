@@ -12,6 +12,7 @@ from clozekit.data.inputs import as_rows, with_joined_columns
 from clozekit.memory import memory_errors_explained
 from clozekit.runtime.exported import ExportedModel
 from clozekit.runtime.manifest import MODEL_FOLDER, write_manifest
+from clozekit.saving.estimator import stored_review
 from clozekit.workflow.export.checking import Comparison, compare, in_fp32
 from clozekit.workflow.export.folder import write_code
 from clozekit.workflow.export.networks import check_supported, write_network
@@ -50,5 +51,5 @@ def write_export(classifier: Any, folder: Path, precision: str, texts: Any) -> C
 def _write_review(classifier: Any, folder: Path) -> str | None:
     if not hasattr(classifier, "review_"):
         return None
-    np.savez(folder / "review.npz", **classifier.review_)
+    np.savez(folder / "review.npz", **stored_review(classifier))
     return "review.npz"
