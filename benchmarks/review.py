@@ -1,4 +1,6 @@
-"""The figures of docs/review.md: python benchmarks/review.py {targets,novelty,flips} [TASK...] [--effort E]
+"""The figures of docs/review.md: python benchmarks/review.py MEASURE [TASK...] [--effort E]
+
+MEASURE is targets, novelty, withheld or flips.
 
 Training rows are drawn from a task's pool under three seeds, and results are from a fixed sample of its test
 set. Frozen features are cached on disk, so with the effort "quick" a second run takes a few minutes.
@@ -6,6 +8,7 @@ set. Frozen features are cached on disk, so with the effort "quick" a second run
 
 import argparse
 import os
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -14,10 +17,12 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import clozekit
+from clozekit.runtime.review import Review
 from clozekit.views.reuse import reusing_features
 
 TEST_ROWS, OUT_OF_SCOPE_ROWS = 500, 500
 GIBBERISH = ["asdfgh", "?", "qwerty", "zxcvbn", "!!!", "12345", "jjjjjj", "sdfsdf sdf", "#REF!", "null"]
+MOST_CLASSES, POOL_ROWS = 32, 300
 FLIPPED_SHARE = 0.05
 ROWS_TO_FLIP_IN = {"bbc-news": 200}
 
@@ -97,6 +102,31 @@ def novelty(task, seed, effort):
         }
 
 
+def withheld(task, seed, effort):
+    """How well `novelty` finds a quarter of the classes, which the fit never saw. It reads the pool alone."""
+    pool = read(task, "train").query("label != 'oos'")
+    classes = np.random.RandomState(seed).permutation(pool["label"].unique()[:MOST_CLASSES])
+    pool = pool[pool["label"].isin(classes)].groupby("label").head(POOL_ROWS // len(classes) + 8)
+    pool, unseen = pool.sample(frac=1, random_state=seed), classes[: len(classes) // 4]
+    for per_class in (2, 4, 8) if effort == "quick" else (8,):
+        rows = pool[~pool["label"].isin(unseen)].groupby("label").head(per_class)
+        clf, rest = fitted(rows, seed, effort), pool.drop(rows.index)
+        clf.network_ = Remembering(clf.network_)
+        texts, is_unseen = [*rest["text"], *GIBBERISH], rest["label"].isin(unseen).to_numpy()
+        vectors = [view.numpy() for view in clf.network_.read([(text,) for text in texts], None)[1]]
+        # A row that is given all of the confidence goes to review only if it is novel.
+        sure = np.eye(len(clf.classes_))[clf.predict_proba(texts).argmax(1)]
+        any_confidence = replace(clf.review_cutoff(), confidence=0)
+        is_novel = Review(clf.review_).needs_review(vectors, sure, any_confidence)
+        yield {
+            "case": f"{per_class} a class",
+            "AUROC": roc_auc_score(is_unseen, clf.novelty(texts)[: len(rest)]),
+            "false alarms": is_novel[: len(rest)][~is_unseen].mean(),
+            "withheld rows found": is_novel[: len(rest)][is_unseen].mean(),
+            "gibberish found": is_novel[len(rest) :].mean(),
+        }
+
+
 def flips(task, seed, effort):
     """How many planted wrong labels `check` finds. The seed chooses them, and deals the folds."""
     rows = read(task, "test").head(ROWS_TO_FLIP_IN.get(task, 400))
@@ -120,6 +150,7 @@ def flips(task, seed, effort):
 TASKS = {
     targets: ["snips", "trec", "sst2", "complaints", "tweet-emotion", "banking77", "clinc150"],
     novelty: ["clinc150"],
+    withheld: ["clinc150", "banking77", "snips", "trec", "products"],
     flips: ["snips", "bbc-news", "trec", "tweet-emotion"],
 }
 

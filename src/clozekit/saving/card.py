@@ -11,6 +11,7 @@ from yaml import YAMLError
 from clozekit import __version__
 from clozekit.engine.hub import find_card, is_downloaded
 from clozekit.metrics import wilson_interval
+from clozekit.saving.privacy import privacy_notice
 from clozekit.text import printable
 from clozekit.views.view import View
 
@@ -34,6 +35,10 @@ It gives {row} {answer} of {count:,} classes. clozekit {version} fitted it, with
 ## Accuracy
 
 {accuracy}
+
+## What it tells of its texts
+
+{privacy}
 
 ## Base models
 
@@ -83,6 +88,7 @@ def model_card(estimator: Any, method: str, views: Sequence[View]) -> str:
         method=_code(method),
         classes=_classes(estimator.classes_.tolist()),
         accuracy=_accuracy(estimator),
+        privacy=privacy_notice(estimator),
         bases="\n".join(f"| {titles.get(name, _LOCAL)} | {_licence(name)} |" for name in bases),
         example='("A text.", "Its partner.")' if is_pair else '"A text."',
     )

@@ -10,13 +10,11 @@ from torch import Tensor
 from clozekit import __version__, registry
 from clozekit.engine.hardware import Hardware
 from clozekit.errors import InputError, first_line
-from clozekit.heads.novelty import Arrays, regrouped
 from clozekit.memory import is_out_of_memory
-from clozekit.prompting.token_vectors import TokenVectors
-from clozekit.runtime.novelty import keeps_single_texts
 from clozekit.saving.card import model_card
 from clozekit.saving.folder import write_folder
 from clozekit.saving.packing import Packer, Unpacker, fitted_attributes
+from clozekit.saving.privacy import stored_review
 
 
 def save(estimator: Any, folder: Path, label_column: str | None = None) -> None:
@@ -39,13 +37,6 @@ def save(estimator: Any, folder: Path, label_column: str | None = None) -> None:
     }
     _check_that_it_would_load(estimator, contents, packer)
     write_folder(folder, contents, packer, model_card(estimator, method, packer.views))
-
-
-def stored_review(estimator: Any) -> Arrays:
-    """The `review_` to save or export. An older model's vectors of single texts are not passed on."""
-    if not keeps_single_texts(estimator.review_):
-        return estimator.review_
-    return regrouped(estimator.review_, isinstance(estimator.network_, TokenVectors))
 
 
 def restore(method: Any, contents: dict[str, Any], unpacker: Unpacker) -> Any:

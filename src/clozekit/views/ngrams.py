@@ -15,7 +15,7 @@ from clozekit.views.view import View
 _HASHER = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), alternate_sign=False, norm=None)
 _MOST_NGRAMS = 4096
 _FEWEST_TEXTS = 3
-"""A hash hides nothing from someone with a word list, so an n-gram is kept only if this many texts have it."""
+"""Hashes can be looked up with a word list, so an n-gram is kept only if this many texts have it."""
 
 
 class NgramView(View):

@@ -38,13 +38,13 @@ def check_replaceable(folder: Path) -> None:
             )
 
 
-def write_code(folder: Path, method: str, precision: str) -> None:
+def write_code(folder: Path, method: str, precision: str, privacy: str) -> None:
     """The scripts, their requirements, and the part of this package that they run."""
     values = {name: version(name) for name in ("numpy", "onnxruntime", "tokenizers")}
     values |= {"clozekit": __version__, "python": "{}.{}".format(*sys.version_info)}
     for path in Path(__file__).with_name("templates").glob("*.template"):
         text = Template(path.read_text(encoding="utf-8")).substitute(
-            values, method=method, precision=precision
+            values, method=method, precision=precision, privacy=privacy
         )
         (folder / path.stem).write_bytes(text.encode())
     for path in _copied_files():

@@ -12,7 +12,7 @@ from clozekit.data.inputs import as_rows, with_joined_columns
 from clozekit.memory import memory_errors_explained
 from clozekit.runtime.exported import ExportedModel
 from clozekit.runtime.manifest import MODEL_FOLDER, write_manifest
-from clozekit.saving.estimator import stored_review
+from clozekit.saving.privacy import privacy_notice, stored_review
 from clozekit.workflow.export.checking import Comparison, compare, in_fp32
 from clozekit.workflow.export.folder import write_code
 from clozekit.workflow.export.networks import check_supported, write_network
@@ -43,7 +43,7 @@ def write_export(classifier: Any, folder: Path, precision: str, texts: Any) -> C
             "network": write_network(original.network_, Writer(model_folder, precision)),
             "review": _write_review(original, model_folder),
         }
-        write_code(draft, method, precision)
+        write_code(draft, method, precision, privacy_notice(original))
         write_manifest(draft, contents)
         return compare(original, ExportedModel(draft, torch.get_num_threads()), rows)
 
@@ -51,5 +51,6 @@ def write_export(classifier: Any, folder: Path, precision: str, texts: Any) -> C
 def _write_review(classifier: Any, folder: Path) -> str | None:
     if not hasattr(classifier, "review_"):
         return None
-    np.savez(folder / "review.npz", **stored_review(classifier))
+    arrays: dict[str, Any] = stored_review(classifier)
+    np.savez(folder / "review.npz", **arrays)
     return "review.npz"
