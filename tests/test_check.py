@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -16,7 +17,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import clozekit
 import tiny
+from clozekit.heads.label_noise import doubts
 from clozekit.metrics import f1_interval, wilson_interval
+from clozekit.workflow.check import SUSPECT_FROM
 
 CLASSES = ["ant", "bee", "cat"]
 
@@ -75,6 +78,20 @@ def test_a_model_that_knows_nothing_accuses_no_label():
     result = check(words(LogisticRegression(C=1000)), texts, np.random.RandomState(0).permutation(labels))
     assert result.accuracy < 0.65
     assert suspects(result) == []
+
+
+def test_a_catch_all_class_that_the_model_underrates_is_not_accused():
+    rng, rows = np.random.RandomState(0), np.arange(300)
+    truth = np.where(rows < 100, 0, 1 + rows % 8)
+    # Class 0 is "other": its rows resemble some other class as often as their own.
+    looks = np.where((truth == 0) & (rows % 2 == 0), rng.randint(1, 9, 300), truth)
+    logits = rng.normal(size=(300, 9)) + np.where(truth == 0, 3, 6)[:, None] * np.eye(9)[looks]
+    logits[:, 0] -= 1
+    labels, wrong = truth.copy(), [110, 150, 190, 230, 270]
+    labels[wrong] = 1 + (truth[wrong] + 2) % 8
+    flagged = np.flatnonzero(doubts(softmax(logits, axis=1), labels) >= SUSPECT_FROM)
+    assert set(wrong) <= set(flagged)
+    assert (truth[flagged] == 0).sum() <= 2
 
 
 def test_it_agrees_with_cross_validate():

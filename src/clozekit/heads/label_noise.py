@@ -1,16 +1,18 @@
 """How likely each row's label is to be wrong, from the probabilities of a model that has not seen the row.
 
-Suppose that with probability ε a row's label is drawn at random, by the classes' frequencies π, and that it
-is otherwise the true class. With q the probability that the true class is the row's label y,
+Suppose that with probability ε a row's label is drawn at random, with the classes' shares π, and that it is
+otherwise the true class. With q the probability that the true class is the row's label y,
 
     P(y) = (1 - ε) q + ε π_y,    and    P(y is wrong) = ε π_y (1 - q) / P(y).
 
-q is the model's own probability at a new temperature, since wrong labels make a calibrated model timid, and
-other libraries' models may not be calibrated at all. The temperature and ε maximise the labels' likelihood,
-under weak priors. So a model that is seldom contradicted raises little doubt, and nor does one that is often
-wrong. The factor π_y protects rare classes, whose rows a model underrates for want of examples.
+q is the model's own probability, recalibrated with a slope and a bias for each class (vector scaling, Guo et
+al. 2017). A model that weights rare classes up underrates the common ones, and the rows of a catch-all class
+such as "other" often look like those of another class. Neither is evidence of wrong labels, which would be
+spread over all classes. The slopes, the biases and ε maximise the labels' likelihood, under normal priors. So
+a model that is seldom contradicted raises little doubt, and nor does one that is often wrong.
 
-With several labels a row, each class's yes or no is such a choice between two answers.
+Some slips favour the common classes and some hit any class alike, so π goes by the square root of a class's
+frequency. With several labels a row, each class's yes or no is a choice between two answers, by frequency.
 """
 
 import numpy as np
@@ -18,17 +20,18 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, logit, softmax
 
-_USUAL_NOISE = 0.03
-"""The prior's ε. Its logit, like the temperature's logarithm, has a standard deviation of 1."""
-_MOST_NOISE = 0.3
+_USUAL_NOISE, _MOST_NOISE = 0.03, 0.3
+_NOISE_DEVIATION, _SLOPE_DEVIATION = 0.5, 0.35
+"""Of the priors on ε's logit and on the log of each class's slope. The shared slope and the biases have 1."""
 _LEAST_PROBABILITY = 1e-9
 """Trees and nearest neighbours give probabilities of exactly 0, which have no logarithm."""
 
 
 def doubts(probabilities: NDArray, targets: NDArray) -> NDArray[np.float64]:
-    """`targets` holds each row's class index, or in a multi-label task a row of booleans."""
+    """Each row's chance of a wrong label. `targets` holds its class index, or a row of booleans."""
     if targets.ndim == 1:
-        return _doubts(probabilities, targets, np.bincount(targets)[targets] / len(targets))
+        roots = np.sqrt(np.bincount(targets))
+        return _doubts(probabilities, targets, roots[targets] / roots.sum())
     yes, frequencies = probabilities.ravel(), targets.mean(axis=0)
     shares = np.where(targets, frequencies, 1 - frequencies).ravel()
     each = _doubts(np.stack([1 - yes, yes], axis=1), targets.ravel().astype(int), shares)
@@ -36,19 +39,35 @@ def doubts(probabilities: NDArray, targets: NDArray) -> NDArray[np.float64]:
 
 
 def _doubts(probabilities: NDArray, targets: NDArray, shares: NDArray) -> NDArray[np.float64]:
-    """`shares` holds each row's π_y."""
+    """`shares` holds each row's π_y.
+
+    The parameters are in their priors' deviations: ε, the shared slope, the classes' slopes, their biases.
+    """
     logits = np.log(probabilities.clip(min=_LEAST_PROBABILITY))
+    labelled = np.arange(len(targets)), targets
 
-    def likelihood_and_wrong(log_temperature: float, noise_logit: float) -> tuple[NDArray, NDArray]:
-        q = softmax(logits / np.exp(log_temperature), axis=1)[np.arange(len(targets)), targets]
-        noise = expit(noise_logit)
-        return (1 - noise) * q + noise * shares, noise * shares * (1 - q)
+    def model(parameters: NDArray) -> tuple[float, NDArray, NDArray]:
+        """ε, the scaled logits, and the recalibrated probabilities."""
+        slopes, biases = parameters[2:].reshape(2, -1)
+        scaled = np.exp(parameters[1] + _SLOPE_DEVIATION * slopes) * logits
+        noise = expit(logit(_USUAL_NOISE) + _NOISE_DEVIATION * parameters[0])
+        return noise, scaled, softmax(scaled + biases, axis=1)
 
-    def cost(parameters: NDArray) -> float:
-        likelihood, _ = likelihood_and_wrong(*parameters)
-        return -np.log(likelihood).sum() + np.square(parameters - prior).sum() / 2
+    def cost_and_gradient(parameters: NDArray) -> tuple[float, NDArray]:
+        noise, scaled, recalibrated = model(parameters)
+        q = recalibrated[labelled]
+        likelihood = (1 - noise) * q + noise * shares
+        recalibrated[labelled] -= 1
+        by_logit = ((1 - noise) * q / likelihood)[:, None] * recalibrated
+        by_slope = (by_logit * scaled).sum(axis=0)
+        by_noise = _NOISE_DEVIATION * noise * (1 - noise) * ((q - shares) / likelihood).sum()
+        gradient = np.r_[by_noise, by_slope.sum(), _SLOPE_DEVIATION * by_slope, by_logit.sum(axis=0)]
+        return parameters @ parameters / 2 - np.log(likelihood).sum(), parameters + gradient
 
-    prior = np.array([0, logit(_USUAL_NOISE)])
-    best = minimize(cost, prior, bounds=[(-6, 6), (-15, logit(_MOST_NOISE))]).x
-    likelihood, wrong = likelihood_and_wrong(*best)
-    return wrong / likelihood
+    most = (logit(_MOST_NOISE) - logit(_USUAL_NOISE)) / _NOISE_DEVIATION
+    bounds = [(-20, most)] + [(-6, 6)] * (1 + 2 * logits.shape[1])
+    noise, _, recalibrated = model(
+        minimize(cost_and_gradient, np.zeros(len(bounds)), jac=True, bounds=bounds).x
+    )
+    q = recalibrated[labelled]
+    return noise * shares * (1 - q) / ((1 - noise) * q + noise * shares)

@@ -30,7 +30,7 @@ from clozekit.workflow.learning_curve import curve_points, curve_table, more_lab
 from clozekit.workflow.misspellings import misspellings
 from clozekit.workflow.predictions import encoded
 
-SUSPECT_FROM = 0.3
+SUSPECT_FROM = 0.2
 """The doubt at which a label is flagged. A needless look costs less than a wrong label, so it is under ½."""
 
 
