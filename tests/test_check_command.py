@@ -49,7 +49,7 @@ def test_the_summary_the_json_and_python_agree(check):
     )
 
     text, page = check().out, Path("out/check.html").read_text()
-    assert "Accuracy  98.3%  (95% interval 91.1% to 99.7%)" in text
+    assert "Accuracy  98.3%  (95% interval 88.4% to 99.8%)" in text
     assert re.search(rf"1 label may be wrong.*\n.*\n +9 +\d+%  cat +bee +{TEXTS[7]}\n", text)
     for part in "98.3%", "Row 9", TEXTS[7], "From 10 training rows to 40", "Accuracy against coverage":
         assert part in page
@@ -61,7 +61,7 @@ def test_it_says_what_the_accuracy_rests_on(check):
     audit = [MARK if n >= 20 else "" for n in range(60)]
     pd.DataFrame({"text": TEXTS, "label": LABELS, "audit": audit}).to_csv("rows.csv", index=False)
     output = check("--out", "out").out
-    assert "Accuracy  100.0%  (95% interval 91.2% to 100.0%)" in output
+    assert "Accuracy  100.0%  (95% interval 87.4% to 100.0%)" in output
     for text in output, Path("out/check.html").read_text():
         assert re.search("right for 35.0%.*rest on 40 audit rows.*use all 60 rows", text)
         assert "estimates, from 40 audit rows" in text

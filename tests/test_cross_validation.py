@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
+from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
@@ -15,6 +17,8 @@ from clozekit.data.examples import Examples
 from clozekit.data.splits import folds
 
 TEXTS, LABELS = tiny.reviews(24)
+GROUPS = np.arange(3000) % 8
+POINTS = np.random.RandomState(0).normal(size=(3000, 20)) + 3 * np.eye(20)[GROUPS]
 
 
 @pytest.fixture
@@ -39,6 +43,32 @@ def test_a_lone_row_is_scored_where_the_verbalizer_names_its_class(model):
     estimator = clozekit.ManualPromptClassifier(model, verbalizer=words, max_epochs=0)
     result = clozekit.check(estimator, TEXTS[:7], [*LABELS[:6], "neither"], 2, learning_curve=False)
     assert (result.scored, result.classes.loc["neither", "recall"]) == (7, 0)
+
+
+class NearestCentre(BaseEstimator):
+    """Reads a text as the number of one of `POINTS`."""
+
+    def fit(self, X, y):
+        self.classes_, points = np.unique(y), POINTS[list(map(int, X))]
+        self.centres_ = [points[np.equal(y, label)].mean(axis=0) for label in self.classes_]
+        return self
+
+    def predict(self, X):
+        return self.classes_[cdist(POINTS[list(map(int, X))], self.centres_).argmin(axis=1)]
+
+
+@pytest.mark.parametrize(("rows", "audit_rows"), [(50, 0), (100, 40)])
+def test_the_interval_holds_the_accuracy_of_a_fit_on_all_rows(rows, audit_rows):
+    texts, held = np.arange(len(POINTS)).astype(str), []
+    for seed in range(60):
+        drawn = np.random.RandomState(seed).choice(1000, rows, replace=False)
+        X, y = texts[drawn].tolist(), GROUPS[drawn]
+        low, high = clozekit.cross_validate(
+            NearestCentre(), X, y, audit=np.arange(rows) < audit_rows
+        ).interval
+        held.append(low <= np.mean(NearestCentre().fit(X, y).predict(texts[1000:]) == GROUPS[1000:]) <= high)
+        assert high - low < 0.4
+    assert np.mean(held) >= 0.9
 
 
 def test_one_row_a_class_is_refused_before_the_fit(fit, tmp_path):

@@ -1,7 +1,7 @@
 """Scores over a whole test set, and their intervals."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -98,11 +98,16 @@ def wilson_interval(share: float, rows: float) -> tuple[float, float]:
     return centre - half if share > 0 else 0.0, centre + half if share < 1 else 1.0
 
 
-def f1_interval(gold: NDArray[np.bool_], predicted: NDArray[np.bool_], metric: str) -> tuple[float, float]:
+def f1_interval(
+    gold: NDArray[np.bool_],
+    predicted: NDArray[np.bool_],
+    metric: str,
+    interval: Callable[[float, float], tuple[float, float]] = wilson_interval,
+) -> tuple[float, float]:
     """The 95% interval for "macro_f1" or "micro_f1", from indicator matrices.
 
-    It is Wilson's, for the number of rows at which a share would vary as much as this F1 does by the delta
-    method. A few rows that are all right show no variance, so that number is capped by the classes' sizes.
+    It is the `interval` of a share, for the number of rows at which that would vary as much as this F1 does
+    by the delta method. A few rows that are all right show no variance, so the classes' sizes cap it.
     """
     hits, mentions = (gold & predicted).astype(np.int16), gold.astype(np.int16) + predicted
     if metric == "micro_f1":
@@ -115,4 +120,4 @@ def f1_interval(gold: NDArray[np.bool_], predicted: NDArray[np.bool_], metric: s
     each = 2 * hits.sum(axis=0) / totals
     f1, variance = float(each.mean()), np.square(((2 * hits - each * mentions) / totals).mean(axis=1)).sum()
     most = min(len(gold), len(totals) ** 2 / (2 / totals).sum())
-    return wilson_interval(f1, float(min(most, f1 * (1 - f1) / variance) if variance else most))
+    return interval(f1, float(min(most, f1 * (1 - f1) / variance) if variance else most))

@@ -236,7 +236,7 @@ def _f1_interval(outcome: OutOfFold, classes: list[Label], metric: str) -> tuple
         indicator_matrix(rows if multi_label else [[label] for label in rows], every)[:, columns]
         for rows in (outcome.examples.labels, outcome.predicted.labels)
     )
-    return f1_interval(gold, predicted, metric)
+    return f1_interval(gold, predicted, metric, outcome.interval)
 
 
 def _doubts(outcome: OutOfFold) -> NDArray[np.float64]:
