@@ -80,6 +80,16 @@ def test_a_stale_save_erases_no_answer_and_reverses_no_rename(desk, kind):
     assert "put back" in desk.session.notices["saved"]
 
 
+def test_an_old_name_means_the_renamed_class_unless_the_copy_showed_the_new_one(desk):
+    rows = (desk := desk()).open()
+    desk.session.rename("negative", "bad"), desk.sync()
+    rows.loc[0, "label"] = "negative"
+    desk.save(rows)
+    (rows := desk.open()).loc[1, "label"] = "negative"
+    desk.save(rows)
+    assert desk.labels() == {0: "bad", 1: "negative"}
+
+
 def test_a_spreadsheet_that_stays_open_saves_again_and_again_over_a_restart(desk):
     (first := desk()).label(range(4), "negative")
     rows = first.open()

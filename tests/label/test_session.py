@@ -104,6 +104,14 @@ def test_a_skipped_audit_row_is_made_up_for_and_stays_one(opened):
     assert session.state()["text"]["audit"]
 
 
+def test_a_skipped_text_that_the_draw_passes_over_counts_as_a_skipped_audit_row(opened):
+    session = opened()
+    session.skip(min(session.order)), session.skip(max(session.order))
+    for _ in range(3):
+        answer(session, "positive")
+    assert session.answers.skipped_audits() == 1
+
+
 def test_the_advisor_guesses_and_finds_a_wrong_label(opened, model, embedder, tmp_path):
     rows = pd.DataFrame(dict(zip(["text", "label"], tiny.reviews(120), strict=True)))
     rows["text"] = rows["label"].map({"positive": "good " * 9, "negative": "bad " * 9}) + rows["text"]

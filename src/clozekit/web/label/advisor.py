@@ -132,7 +132,7 @@ class Advisor:
 
         with self._session.lock:
             keys, examples = self._labelled()
-            skipped = len(self._session.answers.audited & self._session.answers.skipped)
+            skipped = self._session.answers.skipped_audits()
         suspects, accuracy = {}, None
         with suppress(InputError):  # There are too few labels as yet.
             result = check_examples(self._pool.estimator, examples, _FOLDS, self._recipe.seed, None, False)

@@ -74,6 +74,11 @@ class Answers:
     def is_open(self, key: str) -> bool:
         return key not in self.labels and key not in self.skipped and key not in self.deleted
 
+    def skipped_audits(self) -> int:
+        """How many texts the draw of audit rows has reached and the user has skipped, before or since."""
+        last = max(self.audited, default="")
+        return sum(key <= last for key in self.skipped)
+
     def by_row(self) -> dict[int, Names]:
         """An answer is for every copy of its text. Any other row keeps its own labels."""
         copies = {key: iter(each) for key, each in self.copies.items()}

@@ -75,11 +75,11 @@ def base_of(saved: Mapping[str, Copies], source: Sheet, events: Sequence[Event])
 
 def edits(saved: Mapping[str, Copies], base: Version, answers: Answers, events: Sequence[Event]) -> Event:
     """The step that takes in what was typed since `base`. `answers.py` has its keys."""
-    renames = [step for step in standing_steps(events[base.events :]) if step["do"] == "rename"]
+    renames = _unseen_renames(base, answers, events)
 
     def as_named_now(copies: Copies) -> Copies:
-        for step in renames:
-            copies = tuple(labels and renamed(labels, step["name"], step["to"]) for labels in copies)
+        for old, new in renames:
+            copies = tuple(labels and renamed(labels, old, new) for labels in copies)
         return copies
 
     ever_written = {key for _, note in notes(events) for key in note["changes"]}
@@ -119,6 +119,20 @@ def differing(saved: Mapping[str, Copies], other: Mapping[str, Copies]) -> set[s
     """The texts of both that have other labels in one than in the other."""
     shared = saved.keys() & other.keys()
     return {key for key in shared if _labelled(saved[key]).keys() != _labelled(other[key]).keys()}
+
+
+def _unseen_renames(base: Version, answers: Answers, events: Sequence[Event]) -> list[tuple[str, str]]:
+    """Those since `base`, and earlier ones that it does not show, because no row of it had the class."""
+    shown = {name for copies in base.copies.values() for labels in copies for name in labels or ()}
+    earlier: dict[str, str] = {}
+    for old, new in _renames(events[: base.events]):
+        earlier = {first: new if name == old else name for first, name in earlier.items()} | {old: new}
+    hidden = [(old, new) for old, new in earlier.items() if new not in shown and not answers.existing(old)]
+    return hidden + _renames(events[base.events :])
+
+
+def _renames(events: Sequence[Event]) -> list[tuple[str, str]]:
+    return [(step["name"], step["to"]) for step in standing_steps(events) if step["do"] == "rename"]
 
 
 def _copies_at(events: Sequence[Event], end: int) -> dict[str, Copies]:
