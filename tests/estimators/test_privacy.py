@@ -140,6 +140,16 @@ def test_a_static_students_tokens_cannot_be_recovered(make, tmp_path):
     assert np.array_equal(table, untouched.astype(np.float16))
 
 
+def test_a_static_students_weights_do_not_spell_out_a_class_of_one_text(make, tmp_path):
+    wide = tiny.save_model(tmp_path, "mpnet", hidden_size=384, num_hidden_layers=1)
+    texts, labels = [*TEXTS[:24], "3 1 4 5 9"], [*LABELS[:24], "neutral"]
+    teacher = make("blend", effort="quick").fit(texts, labels)
+    network = clozekit.distill(teacher, texts, labels, static=True, model=wide).network_
+    digits = {network.tokenizer.token_to_id(digit) for digit in "31459"}
+    for row in directions([network.weight.numpy()]):
+        assert not digits <= recovered_tokens(row, network.vectors.numpy(), 10)[0]
+
+
 @pytest.mark.parametrize("kind", ["blend", "student"])
 def test_tuning_leaves_no_mark_on_the_words_that_it_read(make, model, embedder, kind):
     clf = make("blend", max_epochs=1).fit(TEXTS[:24], LABELS[:24])

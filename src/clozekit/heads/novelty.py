@@ -81,6 +81,10 @@ class References:
             distances.append(nearest_distances(self.rows[held_out], means)[:, 0])
         return np.concatenate(distances)
 
+    def stored_form(self, vectors: Vectors) -> Vectors:
+        """The vectors' directions, as coarse as the references are, so that distances to them compare."""
+        return directions([np.sign(vectors) if self.sums_tokens else vectors])
+
     @property
     def _fewest(self) -> int:
         return _FEWEST_IN_A_GROUP_OF_TOKEN_SUMS if self.sums_tokens else _FEWEST_IN_A_GROUP
@@ -95,7 +99,7 @@ class References:
         pools = [positions[pool] for pool in _class_pools(self.classes[positions], fewest)]
         groups = [group for pool in pools for group in _bisected(pool, self._similarities, fewest)]
         sums = np.array([self.rows[group].sum(0) for group in groups])
-        return directions([np.sign(sums) if self.sums_tokens else sums])
+        return self.stored_form(sums)
 
 
 def _class_pools(classes: NDArray[np.int64], fewest: int) -> list[Positions]:
@@ -129,20 +133,18 @@ def novelty_state(
     is_other: NDArray[np.bool_],
 ) -> Arrays:
     """The novelty part of `review_`. `views` are the positions, among the network's, of those it goes by."""
-    return _reference_state(references, typical_distances) | {
-        "views": np.array(views),
-        "gibberish": directions(gibberish).astype(np.float16),
-        "is_other": is_other,
-    }
+    state = _reference_state(references, directions(gibberish), typical_distances)
+    return state | {"views": np.array(views), "is_other": is_other}
 
 
-def _reference_state(references: References, distances: Vectors) -> Arrays:
+def _reference_state(references: References, gibberish: Vectors, distances: Vectors) -> Arrays:
     if not len(references.means):
         distances = np.zeros(1)
     elif not len(distances):  # The rows that they were to come from were too few for a group.
         distances = references.held_out_distances()
     return {
         "references": references.means.astype(np.float16),
+        "gibberish": references.stored_form(gibberish).astype(np.float16),
         "mean_distance": np.array(distances.mean()),
         "distance_deviation": np.array(max(distances.std(), 1e-3)),
         "distance_limit": np.array(np.quantile(distances, 1 - _NOVEL_SHARE, method="weibull")),
@@ -171,7 +173,7 @@ def regrouped(state: Arrays, sums_tokens: bool) -> Arrays:
         to_neighbours = nearest_distances(rows, rows, 1 + NEIGHBOURS)[:, 1:].mean()
         distances = distances * max(1, state["mean_distance"] / ((to_centre + to_neighbours) / 2))
     kept = {name: value for name, value in state.items() if name != "centres"}
-    return kept | _reference_state(references, distances)
+    return kept | _reference_state(references, state["gibberish"].astype(np.float32), distances)
 
 
 def other_classes(classes: Sequence[Any], multi_label: bool) -> NDArray[np.bool_]:

@@ -34,9 +34,9 @@ def privacy_notice(estimator: Any) -> str:
         facts.append("To judge novelty, it keeps the mean vectors of groups of several similar texts.")
     facts += {_ngram_fact(part) for part in parts if isinstance(part, NgramView)}
     facts.append(
-        "Trained weights always say something of their data, such as which words go with a class, and may "
-        "confirm a guess at a text. The fewer texts a class has, the more they say of each: with one or two, "
-        "they come close to those texts' vectors."
+        "Trained weights always say something of their data. They show which words go with a class, even "
+        "rare ones, and may confirm a guess at a text. The fewer texts a class has, the more they say of "
+        "each: with one or two, they come close to those texts' vectors."
     )
     if not isinstance(network, Blend | SequenceClassifier | TokenVectors):
         facts.append(
