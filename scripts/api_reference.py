@@ -13,6 +13,7 @@ from numpydoc.docscrape import NumpyDocString
 import clozekit
 from clozekit import parts
 from clozekit.api import Study
+from clozekit.heads.review import HeldOutAccuracy
 from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.verbalizer import Verbalizer
 from clozekit.runtime.answers import Answers
@@ -26,7 +27,7 @@ ESTIMATORS = [each for each in PUBLIC if hasattr(each, "fit")]
 GROUPS = {
     "Estimators": ESTIMATORS,
     "Functions": [each for each in PUBLIC if inspect.isfunction(each)],
-    "Results and errors": [Study, Estimate, Check, Answers, Cutoff, clozekit.InputError],
+    "Results and errors": [Study, Estimate, Check, Answers, Cutoff, HeldOutAccuracy, clozekit.InputError],
     "Parts": [*(getattr(parts, name) for name in parts.__all__), Pattern, Verbalizer],
 }
 INTRODUCTIONS = {

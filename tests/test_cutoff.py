@@ -5,12 +5,19 @@ import pytest
 from scipy.stats import binom
 
 from clozekit.errors import InputError
-from clozekit.heads.chances import evidence_of
+from clozekit.heads.review import HeldOut, cutoff_state, evidence_of, held_out_accuracy, untested_evidence
 from clozekit.runtime.cutoff import choose_cutoff
 
 
-def cutoff(confidence, right, target=0.95, strict=False):
-    return choose_cutoff(evidence_of(np.array(confidence), np.array(right), len(right)), target, strict)
+def held_out(confidence, right, labels=None, audit=None):
+    """By default three rows in four are of one class, as rows that were drawn at random might be."""
+    labels = (np.arange(len(right)) % 4 == 0).astype(int) if labels is None else np.array(labels)
+    audit = np.zeros(len(right), bool) if audit is None else np.array(audit)
+    return HeldOut(np.array(confidence), np.where(right, labels, 1 - labels).tolist(), labels.tolist(), audit)
+
+
+def cutoff(confidence, right, target=0.95, strict=False, **more):
+    return choose_cutoff(evidence_of(held_out(confidence, right, **more), len(right)), target, strict)
 
 
 def all_right(rows):
@@ -53,7 +60,7 @@ def test_the_strict_cutoff_seldom_falls_short():
 @pytest.mark.parametrize(
     ("rows", "chance", "least_coverage"),
     [
-        (32, lambda confidence: confidence, 0.15),
+        (50, lambda confidence: confidence, 0.05),
         (1000, lambda confidence: confidence, 0.33),
         (1000, lambda confidence: confidence**2, 0.12),
         (200, lambda confidence: 0.97 + 0 * confidence, 0.95),
@@ -67,19 +74,63 @@ def test_the_estimate_reaches_the_target_on_average(rows, chance, least_coverage
 
 
 def test_the_estimate_says_that_it_is_one():
-    found = cutoff(*all_right(16), 0.9)
+    found = cutoff(*all_right(24), 0.85)
     assert found.coverage > 0.5
-    assert "is an estimate, from 16 held-out rows" in found.message
-    assert "Proving 90% takes at least 13 more" in found.message
+    assert "is an estimate, from 24 held-out rows" in found.message
+    assert "Proving 90% takes at least 5 more" in cutoff(*all_right(24), 0.9).message
+
+
+def test_sixteen_right_answers_may_be_luck():
+    assert cutoff(*all_right(16), 0.9).coverage == 0
 
 
 def test_a_target_out_of_reach_gets_a_reason_and_a_target_that_works():
     confidence, right = np.linspace(0.9, 0.5, 300), np.arange(300) % 3 > 0
     found = cutoff(confidence, right)
     assert (found.coverage, found.labels_needed) == (0, None)
-    assert "right on only 67% of them" in found.message
+    assert "right on 67% of them" in found.message
     lower = int(found.message.partition("lower the target: at ")[2].partition("%")[0])
     assert cutoff(confidence, right, lower / 100).coverage >= 0.5
+
+
+def test_the_labels_that_a_proof_needs_are_those_of_the_test_that_failed():
+    """The 40 surest rows would prove 90% by themselves, but the first test is of 100, with 9 errors."""
+    confidence, right = np.linspace(0.99, 0.91, 200), ~np.isin(np.arange(200), range(50, 200, 6))
+    needed = cutoff(confidence, right, 0.9, strict=True).labels_needed
+    assert needed is None or needed > 1000
+
+    right = ~np.isin(np.arange(200), range(50, 100, 9))
+    assert 20 < cutoff(confidence, right, 0.9, strict=True).labels_needed < 200
+    assert cutoff(np.repeat(confidence, 2), np.repeat(right, 2), 0.9, strict=True).coverage > 0
+
+
+@pytest.mark.parametrize("audit_rows_are_right", [True, False])
+def test_audit_rows_decide_whatever_the_picked_rows_say(audit_rows_are_right):
+    confidence, audit = np.linspace(0.99, 0.9, 200), np.arange(200) % 5 == 0
+    right = (audit == audit_rows_are_right) | (np.arange(200) % 3 > 0)
+    found = cutoff(confidence, right, 0.9, strict=audit_rows_are_right, audit=audit)
+    assert found.coverage == audit_rows_are_right
+    assert "40 audit rows" in found.message
+
+    rows = held_out(confidence, right, audit=audit)
+    stated = held_out_accuracy(cutoff_state(evidence_of(rows, 200), False, rows))
+    assert (stated.accuracy, stated.rows, stated.basis) == (right[audit].mean(), 40, "40 audit rows")
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_even_rows_allow_for_a_sheet_that_is_mostly_of_the_hardest_class(strict):
+    confidence, labels = np.linspace(0.99, 0.9, 600), np.arange(600) % 2
+    right = np.arange(600) % 8 != 7
+    assert cutoff(confidence, right, 0.8, strict, labels=labels, audit=[True] * 600).coverage == 1
+    found = cutoff(confidence, right, 0.8, strict, labels=labels)
+    assert found.coverage < 0.1
+    assert "--audit-only" in found.message
+
+
+def test_a_model_that_no_label_has_tested_is_not_taken_at_its_word():
+    found = choose_cutoff(untested_evidence(np.full(500, 0.999)), 0.9)
+    assert found.coverage == 0
+    assert "clozekit suggest" in found.message
 
 
 def test_rows_of_equal_confidence_pass_together():

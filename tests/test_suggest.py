@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 import clozekit
 import tiny
 from clozekit import InputError
+from clozekit.data.sources.reading import read_examples
 from clozekit.heads.herding import herd, uncertainties
 
 TEXTS, LABELS = tiny.reviews(60)
@@ -80,6 +81,7 @@ def test_several_labels_for_a_row(make):
     ("arguments", "message"),
     [
         ({"n": 0}, "n must be"),
+        ({"audit_share": 40}, "from 0 to 1"),
         ({"classifier": LogisticRegression()}, "must be fitted"),
         ({"y": LABELS[:3]}, "60 rows, but y has 3"),
     ],
@@ -103,7 +105,7 @@ def command(cli, model, embedder, tmp_path):
 def test_the_command_writes_unlabelled_rows_with_their_numbers(command, tmp_path):
     assert command("--n", 5).status == 0
     rows = pd.read_csv(tmp_path / "next.csv")
-    assert list(rows) == ["id", "text", "label", "row"]
+    assert list(rows) == ["id", "text", "label", "audit", "row"]
     assert (len(rows), rows["label"].isna().all(), rows["id"].min() >= 6) == (5, True, True)
     assert (rows["row"] == rows["id"] + 2).all()
 
@@ -111,6 +113,33 @@ def test_the_command_writes_unlabelled_rows_with_their_numbers(command, tmp_path
     whole = pd.read_csv(tmp_path / "next.csv")
     assert (whole["id"][:5].tolist(), sorted(whole["id"])) == (rows["id"].tolist(), list(range(60)))
     assert whole["label"].count() == 6
+
+
+def test_the_command_marks_its_audit_rows_and_fit_reads_the_marks(command, tmp_path):
+    assert "measure the model: 4." in command("--n", 10, "--keep-all").out
+    rows = pd.read_csv(tmp_path / "next.csv")
+    assert rows["audit"][:10].count() == rows["audit"].count() == 4
+    rows.loc[:9, "label"] = "positive"
+    rows.to_csv(tmp_path / "filled.csv", index=False)
+    assert sum(read_examples(tmp_path / "filled.csv").audit) == 4
+
+
+def test_audit_rows_alone_need_no_model(command, tmp_path):
+    assert command("--n", 7, "--audit-only", "--embedder", tmp_path / "missing").status == 0
+    assert pd.read_csv(tmp_path / "next.csv")["audit"].tolist() == ["random"] * 7
+
+
+def test_audit_rows_do_not_depend_on_the_model_and_keep_their_share_one_row_at_a_time():
+    fitted = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(TEXTS, LABELS)
+    positions, are_audit = clozekit.suggest(TEXTS, 20, fitted, return_audit=True)
+    assert np.array(positions)[are_audit].tolist() == clozekit.suggest(TEXTS, 8, audit_share=1)
+
+    y, turns = [None] * len(TEXTS), []
+    for _ in range(10):
+        [position], [is_audit] = clozekit.suggest(TEXTS, 1, fitted, y=y, return_audit=True)
+        y[position] = LABELS[position]
+        turns.append(is_audit)
+    assert sum(turns) == 4
 
 
 def test_the_command_never_erases_labels_typed_into_its_output(command, tmp_path):

@@ -218,7 +218,7 @@ def test_each_effort_has_the_views_that_suit_the_task_even_after_saving(
     fitted.save("saved")
     loaded = clozekit.load("saved", precision="fp32")
     np.testing.assert_allclose(loaded.predict_proba(X), fitted.predict_proba(X), atol=1e-6)
-    network = clone(loaded).fit(X, y).network_
+    network = clone(loaded).set_params(**settings).fit(X, y).network_
     parts = filter(None, [*network.views, network.reranker])
     assert [type(part).__name__.removesuffix("View") for part in parts] == views.split()
 

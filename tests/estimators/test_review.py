@@ -104,7 +104,9 @@ def test_one_row_a_class_passes_nothing_and_warns(quick, texts, labels, caplog):
 
 @pytest.mark.parametrize("method", ["manual", "finetune"])
 def test_a_trained_method_goes_by_its_validation_rows(make, method):
-    clf = make(method, max_epochs=3).fit(*TRAIN, validation=tiny.reviews(40, seed=2))
+    texts, labels = map(np.array, tiny.reviews(60, seed=2))
+    uneven = (labels == "negative") | (np.arange(60) < 30)
+    clf = make(method, max_epochs=3).fit(*TRAIN, validation=(texts[uneven], labels[uneven]))
     assert "held-out rows" in clf.review_cutoff(0.5).message
     answers = clf.answer(NEW[0], 0.5)
     assert answers.confidence == pytest.approx(clf.predict_proba(NEW[0]).max(1))

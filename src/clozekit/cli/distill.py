@@ -25,6 +25,7 @@ def distill(
     no_labels: Annotated[
         bool, Option("--no-labels", help="Follow the teacher even where DATA has a label.")
     ] = False,
+    overwrite: o.Overwrite = False,
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 13,
     settings: o.Settings = None,
     device: o.Device = None,
@@ -54,7 +55,10 @@ def distill(
             settings, model=model, device=device, precision=precision, random_state=seed
         ),
         use_labels=not no_labels,
+        may_lose_classes=overwrite,
     )
     counts = student.text_counts_
     print(f"Distilled from {counts['all']:,} texts, {counts['labelled']:,} with a label. Saved in {out}")
     print(f"Agreement with the teacher on {counts['held_out']:,} held-out texts: {student.agreement_:.1%}")
+    if student.accuracy_:
+        print(f"Held-out {'exact match' if student.multi_label_ else 'accuracy'}: {student.accuracy_}")

@@ -30,6 +30,7 @@ def fit(
     describe: o.Descriptions = None,
     class_weight: o.ClassWeight = None,
     no_unlabelled: o.NoUnlabelled = False,
+    overwrite: o.Overwrite = False,
     seed: o.Seed = 13,
     k: o.RowsPerClass = None,
     settings: o.Settings = None,
@@ -73,12 +74,19 @@ def fit(
         cv=cv,
         descriptions=o.parse_descriptions(describe),
         use_unlabelled=not no_unlabelled,
+        may_lose_classes=overwrite,
     )
     estimator = fitted.estimator
     print(f"Fitted {method} on {fitted.rows:,} rows, for {len(estimator.classes_)} classes. Saved in {out}")
     for part, value in estimator.prompt_.items():
         if part in ("template", "verbalizer", "triggers") and method != "blend":
             print(f"{part.capitalize()}: {value}")
+    if accuracy := getattr(estimator, "accuracy_", None):
+        print(f"Held-out {'exact match' if estimator.multi_label_ else 'accuracy'}: {accuracy}")
+    elif not fitted.folds:
+        print(
+            "Its accuracy is unknown, since no labelled row was held out. `clozekit check` can estimate it."
+        )
     if fitted.folds:
         estimate = estimate_on(fitted.folds, estimator, fitted.unlabelled)
         low, high = estimate.interval

@@ -69,6 +69,9 @@ Descriptions = Annotated[
 ClassWeight = Annotated[
     str | None, Option("--class-weight", metavar="balanced", help="For blend: let each class count equally.")
 ]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace a model in DIR even if the new one lacks some of its classes.")
+]
 NoUnlabelled = Annotated[
     bool, Option("--no-unlabelled", help="Do not learn from the rows whose label is blank.")
 ]

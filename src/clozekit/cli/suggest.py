@@ -10,10 +10,14 @@ from clozekit.cli import options as o
 
 def suggest(
     data: Annotated[Path, Argument(metavar="DATA", help="A file of texts. Some may have labels.")],
-    out: Annotated[Path, Option(metavar="FILE", help="Where to write the rows, best first.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the rows.")],
     n: Annotated[int, Option("--n", min=1, help="How many rows to choose.")] = 20,
     keep_all: Annotated[
         bool, Option("--keep-all", help="Write DATA's other rows after them, so that FILE can replace DATA.")
+    ] = False,
+    audit_only: Annotated[
+        bool,
+        Option("--audit-only", help="Draw every row at random, to measure a model rather than teach it."),
     ] = False,
     labels: Annotated[
         str | None, Option(metavar="A,B", help="The classes' names, those with no row yet too.")
@@ -44,7 +48,7 @@ def suggest(
     given = o.parse_settings(
         settings, model=model, embedder=embedder, labels=names, device=device, precision=precision
     )
-    count = suggest_file(
+    are_audit = suggest_file(
         data,
         replace(options, classes=tuple(names or ())),
         out,
@@ -52,5 +56,8 @@ def suggest(
         given,
         keep_all=keep_all,
         verbatim=verbatim,
+        audit_only=audit_only,
     )
-    print(f"The rows to label next are the first {count:,} in {out}")
+    print(f"The rows to label next are the first {len(are_audit):,} in {out}")
+    if any(are_audit):
+        print(f"Audit rows, drawn at random to measure the model: {sum(are_audit):,}. Keep their marks.")

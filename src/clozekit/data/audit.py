@@ -8,15 +8,19 @@ A sheet records its audit rows as `MARK` in a column called `COLUMN`, or `audit_
 that name. `ColumnFinder.audit_column` finds it.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import rel_entr
 
 from clozekit.data.examples import Examples, text_id
+from clozekit.data.sequences import as_list
+from clozekit.errors import InputError
 from clozekit.files.layout.names import AUDIT_COLUMN as COLUMN
 from clozekit.files.layout.names import AUDIT_MARK as MARK
 
-__all__ = ["AUDIT_SHARE", "COLUMN", "MARK", "audit_mask", "is_audit_turn"]
+__all__ = ["AUDIT_SHARE", "COLUMN", "MARK", "audit_mask", "audit_turns", "checked_audit", "is_audit_turn"]
 
 AUDIT_SHARE = 0.4
 _LEAST_LOG_LIKELIHOOD_RATIO = 12.0
@@ -26,6 +30,22 @@ _LEAST_LOG_LIKELIHOOD_RATIO = 12.0
 def is_audit_turn(offered: int, audited: int, share: float = AUDIT_SHARE) -> bool:
     """Whether the next row to offer is an audit row, after `offered` rows of which `audited` were."""
     return audited + 1 <= round(share * (offered + 1), 6)
+
+
+def audit_turns(labelled: int, count: int, share: float) -> list[bool]:
+    """Which of the next `count` rows to offer are audit rows. They are spread, so one may stop anywhere."""
+    due = np.floor((share * np.arange(labelled, labelled + count + 1)).round(6))
+    return (np.diff(due) > 0).tolist()
+
+
+def checked_audit(audit: Any, rows: int) -> list[bool] | None:
+    """A caller's mask of audit rows, as a list."""
+    if audit is None:
+        return None
+    marks = as_list(audit, "audit", "booleans")
+    if len(marks) != rows or not all(isinstance(mark, bool | np.bool_) for mark in marks):
+        raise InputError(f"audit must hold True or False for each of the {rows:,} rows of X.")
+    return list(map(bool, marks))
 
 
 def audit_mask(examples: Examples) -> NDArray[np.bool_]:

@@ -54,6 +54,9 @@ class Examples:
     def row_weights(self) -> list[float]:
         return self.weights or [1.0] * len(self)
 
+    def is_audit(self, position: int) -> bool:
+        return bool(self.audit and self.audit[position])
+
     def counts(self) -> dict[Label, int]:
         """Rows per class, in the classes' sorted order."""
         return dict(sorted(Counter(chain(*self.labels) if self.is_multi_label else self.labels).items()))

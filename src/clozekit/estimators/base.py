@@ -24,6 +24,7 @@ from clozekit.engine.task import Task
 from clozekit.errors import InputError
 from clozekit.estimators.network_review import prompt_review, read
 from clozekit.estimators.settings import number
+from clozekit.heads.review import HeldOutAccuracy, held_out_accuracy
 from clozekit.labels import matching_class
 from clozekit.memory import memory_errors_explained, require_memory
 from clozekit.metrics import indicator_matrix
@@ -308,6 +309,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @property
     def predict_is_argmax(self) -> bool:
         return type(self).predict is Classifier.predict
+
+    @property
+    def accuracy_(self) -> HeldOutAccuracy | None:
+        check_is_fitted(self)
+        return held_out_accuracy(getattr(self, "review_", {}))
 
     @property
     def prompt_(self) -> dict[str, Any]:

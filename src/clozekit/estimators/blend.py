@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from clozekit import progress
-from clozekit.data.examples import Examples, text_key
-from clozekit.data.repeats import merged
+from clozekit.data.examples import Examples, Row, text_key
+from clozekit.data.repeats import merged, near_repeat_groups
 from clozekit.data.splits import hold_out, stratified_sample
 from clozekit.engine.task import Task
 from clozekit.engine.training import Schedule
@@ -115,6 +115,8 @@ class FewShotClassifier(Classifier):
         The "template" and the "verbalizer" that the fit ended with.
     curve_ : list of dict
         Each epoch's losses in tuning the masked LM.
+    accuracy_ : HeldOutAccuracy or None
+        Its accuracy on held-out rows, beside that of guessing. None if no labelled row has tested it.
     review_ : dict of ndarray
         What `novelty` and `needs_review` go by. It holds no text.
     max_length_ : int
@@ -153,7 +155,7 @@ class FewShotClassifier(Classifier):
 
     accepts_multi_label: ClassVar[bool] = True
     needs_validation: ClassVar[bool] = False
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
 
     def fit(
         self,
@@ -162,6 +164,7 @@ class FewShotClassifier(Classifier):
         validation: tuple[Any, Any] | None = None,
         sample_weight: Any = None,
         unlabelled: Any = None,
+        audit: Any = None,
     ) -> Self:
         """Tune the views, fit the head, and calibrate it. The head learns from `validation` too.
 
@@ -177,9 +180,12 @@ class FewShotClassifier(Classifier):
             How much each row counts, relative to the others.
         unlabelled : list of str, list of pairs, or DataFrame, optional
             More texts to learn from, of which 300 to 1,000 are drawn: more where there are more classes.
+        audit : list of bool, optional
+            Whether each row was drawn at random. If any was, `accuracy_` and the cutoffs rest on those rows.
+            By default, the rows that `suggest` drew at random are recognised.
         """
         # The task holds the checked rows, with the settings' template, verbalizer, max_length and seed.
-        task = self.check_input(X, y, validation, sample_weight, unlabelled)
+        task = self.check_input(X, y, validation, sample_weight, unlabelled, audit)
         with self.fitting(task):  # Seeds the block, and sets `classes_`. `network_` is what then predicts.
             # 1. The views: the masked LM's, the embedder's, and any more that the settings or the task add.
             views, reranker = fit_views(task, choose_views(self, task))
@@ -187,58 +193,68 @@ class FewShotClassifier(Classifier):
             weights = class_weights(self.class_weight, examples, task.classes.tolist(), self.labels)
             examples = reweighted(examples, weights)
             rows = examples.rows + task.unlabelled
+            groups = dict(zip(map(text_key, examples.rows), near_repeat_groups(examples.rows), strict=True))
             check_head_fits(views, rows, len(task.classes))
             report_truncation(truncated_in_any(views, rows), len(rows), "training texts")
 
             # 2. Tuning. Rows that were tuned on look too easy afterwards, so a first calibration is
             # fitted on their vectors from before tuning.
-            calibration, untuned, tuned_texts, self.curve_ = None, None, set(), []
+            calibration, untuned, tuned_groups, self.curve_ = None, None, torch.empty(0), []
             if tunes(self, task):
                 tuned, held_out = _tuning_rows(task, reweighted(merged(task.examples), weights))
                 names = [name_vectors(view, len(task.classes)) for view in views]
                 results = [view.tune(task, tuned, held_out, Schedule.of(self)) for view in views]
-                data = self._head_data(task, tuned, views, [each.vectors_before for each in results], names)
+                vectors = [each.vectors_before for each in results]
+                data = self._head_data(task, tuned, groups, views, vectors, names)
                 head, before = fit_head(data)
                 untuned = Stage(tuned, data, head)
                 calibration = replace(before, temperature=_TEMPERATURE_AFTER_TUNING * before.temperature)
-                tuned_texts, self.curve_ = set(map(text_key, tuned.rows)), results[0].curve
+                tuned_groups, self.curve_ = data.groups, results[0].curve
 
             # 3. Every row's vectors.
             with progress.bar("Reading the rows", len(rows)) as advance:
                 vectors = read_rows(views, rows, advance)
             names = [name_vectors(view, len(task.classes)) for view in views]
-            data = self._head_data(task, examples, views, vectors, names)
+            data = self._head_data(task, examples, groups, views, vectors, names)
 
             # 4. The head, calibrated on the rows that tuning has not seen. Then the entailment model's
             # share in the answer, and self-training on the two's answers.
+            are_named = self.labels is not None
             if examples.is_multi_label:
-                blend = Blend(views, fit_multi_label_head(data))
+                head = fit_multi_label_head(data)
+                blend = Blend(views, head)
             else:
-                is_unseen = [text_key(row) not in tuned_texts for row in examples.rows]
-                head, calibration = fit_head(data, calibration, torch.tensor(is_unseen, dtype=torch.bool))
-                if reranker and (left_out := held_out_logits(task, Stage(examples, data, head), untuned)):
-                    reranker = reranker.fitted(*left_out)
-                blend = Blend(views, head, reranker)
-                head = self_train(data, head, calibration, partial(blend.reranked, task.unlabelled))
-                blend = replace(blend, head=head)
+                head, calibration = fit_head(data, calibration, ~torch.isin(data.groups, tuned_groups))
+                # Named or not, a lone row keeps its class here: no weight can make up for a missing class.
+                if reranker and (
+                    left_out := held_out_logits(task, Stage(examples, data, head), untuned, True)
+                ):
+                    reranker = reranker.fitted(left_out[0].rows, left_out[1], task.targets(left_out[0]))
+                reranked = partial(Blend(views, head, reranker).reranked, task.unlabelled)
+                blend = Blend(views, self_train(data, head, calibration, reranked), reranker)
 
             # 5. The classes' weights, and what `novelty` and `needs_review` go by.
             offsets = logit_offsets(weights)
-            head = replace(blend.head, offsets=offsets)
+            blend = replace(blend, head=replace(blend.head, offsets=offsets, left_out=None))
+            final = Stage(examples, data, replace(head, offsets=offsets))
             untuned = untuned and replace(untuned, head=replace(untuned.head, offsets=offsets))
-            self.review_ = blend_review(task, blend, Stage(examples, data, head), untuned)
-            self.network_ = Blend(
-                views, replace(head, left_out=None), reranker and replace(reranker, verdicts=None)
-            )
+            self.review_ = blend_review(task, blend, final, untuned, are_named)
+            self.network_ = replace(blend, reranker=reranker and replace(reranker, verdicts=None))
         return self
 
     def check_input(
-        self, X: Any, y: Any = None, validation: Any = None, sample_weight: Any = None, unlabelled: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        validation: Any = None,
+        sample_weight: Any = None,
+        unlabelled: Any = None,
+        audit: Any = None,
     ) -> Task:
         """Check the settings and the arguments of `fit`, as far as can be done without loading weights."""
         if self.effort not in EFFORTS:
             raise unknown("effort", str(self.effort), EFFORTS)
-        task = blend_task(self, X, y, validation, sample_weight, unlabelled)
+        task = blend_task(self, X, y, validation, sample_weight, unlabelled, audit)
         class_weights(self.class_weight, task.examples, task.classes.tolist(), self.labels)
         for view in choose_views(self, task):
             view.check()
@@ -256,13 +272,16 @@ class FewShotClassifier(Classifier):
         self,
         task: Task,
         examples: Examples,
+        groups: Mapping[Row, int],
         views: list[View],
         vectors: list[Tensor],
         names: list[Tensor | None],
     ) -> HeadData:
         each = [features(*parts) for parts in zip(views, vectors, names, strict=True)]
         uses_names = self.labels is not None or adds_views(self)
-        return HeadData(each, task.targets(examples), task.weights(examples), len(task.classes), uses_names)
+        numbers = torch.tensor([groups[text_key(row)] for row in examples.rows], dtype=torch.int64)
+        targets, weights = task.targets(examples), task.weights(examples)
+        return HeadData(each, targets, weights, len(task.classes), uses_names, numbers)
 
 
 def _tuning_rows(task: Task, examples: Examples) -> tuple[Examples, Examples | None]:

@@ -6,13 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from clozekit.data.examples import Examples, Row, text_key
+from clozekit.data.examples import Examples
 from clozekit.engine.task import Task
 from clozekit.heads.blend import BlendHead, HeadData
 from clozekit.heads.review import MOST_ROWS
 
 _MOST_SCORES = 2**22
 """Held-out rows times classes."""
+_NO_SUCH_CLASS = -1e4
+"""The logit of a class that the fit would not have had."""
 
 
 @dataclass(frozen=True)
@@ -25,30 +27,34 @@ class Stage:
 
 
 def held_out_logits(
-    task: Task, final: Stage, untuned: Stage | None
-) -> tuple[list[Row], Tensor, Tensor] | None:
-    """Some rows, with their logits and their targets. None if no row can be left out.
+    task: Task, final: Stage, untuned: Stage | None, classes_are_named: bool
+) -> tuple[Examples, Tensor] | None:
+    """Some labelled rows, one of each group of near repeats, and their logits. None if none can be left out.
 
     A row that was tuned on looks too easy afterwards, so it is scored by `untuned`, with its earlier vectors.
+    A row that is alone in its class is scored too, as the evidence for classes that have not been seen yet.
     """
-    tuned = set(map(text_key, untuned.examples.rows)) if untuned else set()
-    parts = [(final, [row for row in _testable(final) if text_key(final.examples.rows[row]) not in tuned])]
-    parts += [(untuned, _testable(untuned))] if untuned else []
-    if not (count := sum(len(positions) for _, positions in parts)):
+    if not task.examples.is_multi_label and final.data.are_alone.all():
         return None
+    stages = [final, untuned] if untuned else [final]
+    groups = [stage.data.groups.tolist() for stage in stages]
+    rows = [(number, row) for number, stage in enumerate(stages) for row in range(len(stage.examples))]
+    rows = [rows[i] for i in np.random.RandomState(task.seed).permutation(len(rows))]
+    # Audit rows come first: to stand for their groups, and to be kept if there are too many rows.
+    rows.sort(key=lambda each: not stages[each[0]].examples.is_audit(each[1]))
+    tuned = set(groups[1]) if untuned else set()
+    chosen: dict[int, tuple[int, int]] = {}
+    for number, row in rows:
+        if number or groups[number][row] not in tuned:
+            chosen.setdefault(groups[number][row], (number, row))
+    kept = list(chosen.values())[: min(MOST_ROWS, _MOST_SCORES // len(task.classes))]
 
-    share = min(1, min(MOST_ROWS, _MOST_SCORES // len(task.classes)) / count)
-    rows, logits, targets = [], [], []
-    for stage, positions in parts:
-        drawn = np.random.RandomState(task.seed).permutation(positions)[: round(share * len(positions))]
-        chosen = torch.tensor(drawn, dtype=torch.int64)
-        rows += [stage.examples.rows[position] for position in chosen.tolist()]
-        logits.append(stage.head.left_out_logits([view.rows for view in stage.data.views], chosen))
-        targets.append(stage.data.targets[chosen])
-    return rows, torch.cat(logits), torch.cat(targets)
-
-
-def _testable(stage: Stage) -> list[int]:
-    """Leaving out a class's only row would leave no class."""
-    examples, counts = stage.examples, stage.examples.counts()
-    return [row for row, label in enumerate(examples.labels) if examples.is_multi_label or counts[label] > 1]
+    examples, logits = final.examples.take([]), []
+    for number, stage in enumerate(stages):
+        positions = torch.tensor([row for each, row in kept if each == number], dtype=torch.int64)
+        examples += stage.examples.take(positions.tolist())
+        logits.append(stage.head.left_out_logits([view.rows for view in stage.data.views], positions))
+        if not examples.is_multi_label and not classes_are_named:
+            alone = stage.data.are_alone[positions]
+            logits[-1][alone, stage.data.targets[positions][alone]] = _NO_SUCH_CLASS
+    return examples, torch.cat(logits)

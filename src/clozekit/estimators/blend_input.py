@@ -25,20 +25,22 @@ _MOST_CHARACTERS_READ = 16_000
 """About what eight windows hold, so that one huge text does not use up the limit."""
 
 
-def blend_task(estimator: Any, X: Any, y: Any, validation: Any, sample_weight: Any, unlabelled: Any) -> Task:
+def blend_task(
+    estimator: Any, X: Any, y: Any, validation: Any, sample_weight: Any, unlabelled: Any, audit: Any
+) -> Task:
     described = None if estimator.labels is None else described_classes(estimator.labels)
     if y is None:
         if described is None:
             raise InputError("With no y, the classes must be named: labels=['billing', 'bug'].")
-        if validation is not None or sample_weight is not None:
-            raise InputError("validation and sample_weight need y. Give the labelled rows as X and y.")
+        if validation is not None or sample_weight is not None or audit is not None:
+            raise InputError("validation, sample_weight and audit need y. Give the labelled rows as X and y.")
         task = unlabelled_task(estimator, X, class_array(list(described), None), None)
         task = replace(task, examples=Examples(task.fields, [], []), unlabelled=task.rows)
         names = list(described)
     else:
         numbered = described and _numbered(y, sorted(described, key=list(estimator.labels).index))
         classes = list(numbered or described or ()) or None
-        task = labelled_task(estimator, X, y, validation, sample_weight, classes)
+        task = labelled_task(estimator, X, y, validation, sample_weight, classes, audit)
         names = list(numbered.values()) if numbered else task.classes.tolist()
     more = [] if unlabelled is None else as_rows(unlabelled, task.fields, "unlabelled", task.has_column_names)
     task = replace(task, unlabelled=_unlabelled_sample(task, task.unlabelled + more, estimator.effort))

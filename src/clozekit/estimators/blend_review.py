@@ -10,38 +10,35 @@ from clozekit.estimators.blend_held_out import Stage, held_out_logits
 from clozekit.estimators.network_review import gibberish_rows
 from clozekit.heads import novelty, review
 from clozekit.heads.novelty import References
-from clozekit.heads.review import State
+from clozekit.heads.review import HeldOut, State
+from clozekit.runtime.answers import confidences
 from clozekit.views.blend import Blend
 from clozekit.views.cloze import ClozeView
 from clozekit.views.embedding import EmbeddingView
 from clozekit.views.view import View, row_vectors
 
-_FEWEST_TO_RANK_AMONG = 30
 
+def blend_review(
+    task: Task, blend: Blend, final: Stage, untuned: Stage | None, classes_are_named: bool
+) -> State:
+    """`final` is from before self-training, whose labels would give a left-out row's own back to it.
 
-def blend_review(task: Task, blend: Blend, final: Stage, untuned: Stage | None) -> State:
-    """`untuned` has the rows that the views were tuned on, as they were read before that."""
-    unlabelled = final.head([view.rows[len(final.examples) :] for view in final.data.views])
+    `untuned` has the rows that the views were tuned on, as they were read before that.
+    """
+    unlabelled = blend.head([view.rows[len(final.examples) :] for view in final.data.views])
     guesses = task.objective.probabilities(blend.reranked(task.unlabelled, unlabelled))
     multi_label = task.examples.is_multi_label
-    if held_out := held_out_logits(task, final, untuned):
-        rows, logits, targets = held_out
-        probabilities = task.objective.probabilities(blend.reranked(rows, logits))
-        right = review.are_right(probabilities, targets.numpy(), multi_label)
-        state = review.cutoff_state(probabilities, right, len(final.examples), multi_label)
-        if untuned and len(guesses) >= _FEWEST_TO_RANK_AMONG:
-            state["confidence"] = _at_the_same_ranks(state["confidence"], guesses.max(1))
+    confidence = confidences(guesses, multi_label)
+    if left_out := held_out_logits(task, final, untuned, classes_are_named):
+        examples, logits = left_out
+        probabilities = task.objective.probabilities(blend.reranked(examples.rows, logits))
+        held_out = HeldOut.of(probabilities, task.targets(examples).numpy(), examples.audit)
+        evidence = review.evidence_of(held_out, len(final.examples))
+        evidence = review.among_unlabelled(evidence, confidence, by_rank=untuned is not None)
+        state = review.cutoff_state(evidence, multi_label, held_out)
     else:
-        state = review.cutoff_state(guesses, None, 0, multi_label)
+        state = review.cutoff_state(review.untested_evidence(confidence), multi_label)
     return state | _novelty_state(task, blend.views, final, untuned, guesses)
-
-
-def _at_the_same_ranks(held_out: NDArray[Any], unlabelled: NDArray[Any]) -> NDArray[Any]:
-    """Tuning narrows the range of confidences, so a cutoff from before it would pass too few rows.
-
-    So each held-out row, most confident first, takes the confidence at its rank among the unlabelled rows.
-    """
-    return np.quantile(unlabelled, 1 - np.arange(1, len(held_out) + 1) / (len(held_out) + 1))
 
 
 def _novelty_state(

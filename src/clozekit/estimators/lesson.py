@@ -42,10 +42,11 @@ class Lesson:
         targets = answers.clone()
         targets[: len(labelled)] = self.teacher.certain(labelled.labels)
         # Labelled rows are held out last: they are the best to learn from, and the teacher has seen them.
+        # So where one is held out, the student trains on true labels alone, and that row is a fair test.
         order = torch.cat([len(labelled) + torch.randperm(len(unlabelled)), torch.randperm(len(labelled))])
         count = min(len(rows) // 10, _MOST_HELD_OUT)
         held_out, trained = (
-            Taught([rows[i] for i in part.tolist()], targets[part], answers[part])
+            Taught([rows[i] for i in part.tolist()], targets[part], answers[part], part < len(labelled))
             for part in (order[:count], order[count:])
         )
         return trained, held_out
@@ -58,6 +59,7 @@ class Taught:
     """Each class's probability: by the true label where a row has one, and else by the teacher."""
     answers: Tensor
     """The teacher's own probabilities."""
+    has_label: Tensor
 
 
 def checked_lesson(student: Any, X: Any, y: Any, classifier: Any) -> Lesson:

@@ -41,15 +41,15 @@ def prompt_review(network: Any, task: Task) -> State:
     typical = trained.take(novelty.reference_rows(task.targets(trained).numpy(), is_other).tolist())
     classes = task.targets(typical).numpy()
     if not held_out:
-        state = review.cutoff_state(np.empty((0, len(task.classes))), None, labelled_rows, multi_label=False)
+        state = review.cutoff_state(review.untested_evidence(np.empty(0)), multi_label=False)
         return state | network_novelty(network, task, typical.rows, classes, None, is_other)
 
     held_out = stratified_sample(held_out, MOST_ROWS)
     logits, vectors = read(network, held_out.rows, lambda rows: None)
     probabilities, targets = task.objective.probabilities(logits), task.targets(held_out).numpy()
-    right = review.are_right(probabilities, targets, multi_label=False)
+    answers = review.HeldOut.of(probabilities, targets, held_out.audit)
     unseen = [view[novelty.reference_rows(targets, is_other)] for view in vectors]
-    state = review.cutoff_state(probabilities, right, labelled_rows, multi_label=False)
+    state = review.cutoff_state(review.evidence_of(answers, labelled_rows), False, answers)
     return state | network_novelty(network, task, typical.rows, classes, unseen, is_other)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
+from clozekit.data.audit import audit_mask, checked_audit
 from clozekit.data.examples import Examples, text_key
 from clozekit.data.inputs import as_examples, as_table, as_training_rows, text_or_pair, weighted
 from clozekit.data.label_inputs import as_labels, checked_classes, class_array, indicator_columns
@@ -22,13 +23,20 @@ from clozekit.prompts.verbalizer import checked_words
 
 
 def labelled_task(
-    estimator: Any, X: Any, y: Any, validation: Any, sample_weight: Any, classes: list[Label] | None = None
+    estimator: Any,
+    X: Any,
+    y: Any,
+    validation: Any,
+    sample_weight: Any,
+    classes: list[Label] | None = None,
+    audit: Any = None,
 ) -> Task:
     """For a method that trains on labelled rows. `classes` may hold some that have no row."""
     check_settings(estimator)
     table = as_table(X)
     template, fields = _template_and_fields(estimator, list(table.columns))
-    examples = as_examples(table, y, fields)
+    examples = replace(as_examples(table, y, fields), audit=checked_audit(audit, len(table)))
+    examples = replace(examples, audit=audit_mask(examples).tolist())
     _check_kind_of_labels(estimator, examples.labels)
     if sample_weight is not None:
         examples = weighted(examples, sample_weight)

@@ -13,7 +13,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from clozekit.heads.calibration import Calibration, fit_calibration, fit_sigmoid, prior_calibration
+from clozekit.heads.calibration import (
+    Calibration,
+    alone_in_class,
+    fit_calibration,
+    fit_sigmoid,
+    prior_calibration,
+)
 from clozekit.heads.features import ViewFeatures
 from clozekit.heads.names import NameHead, fit_names
 from clozekit.heads.ridge import LinearHead, RidgeFit, fit_ridge
@@ -81,13 +87,21 @@ class HeadData:
     classes: int
     uses_names: bool
     """Whether the names score the classes directly. They serve ridge regression as a prior either way."""
+    groups: Tensor
+    """A number for each labelled row, which near repeats share."""
     stretch: Stretch | None = None
+
+    @property
+    def are_alone(self) -> Tensor:
+        """Whether each labelled row's class would have no row left, if its group were left out."""
+        return alone_in_class(self.targets, self.groups)
 
     def with_labels(self, rows: Tensor, targets: Tensor, weights: Tensor) -> "HeadData":
         """The labelled rows, and some more that are given labels. `rows` are positions in the views."""
         kept = torch.cat([torch.arange(len(self.targets)), rows])
         targets, weights = torch.cat([self.targets, targets]), torch.cat([self.weights, weights])
-        return replace(self, views=[view.take(kept) for view in self.views], targets=targets, weights=weights)
+        views = [view.take(kept) for view in self.views]
+        return replace(self, views=views, targets=targets, weights=weights, groups=torch.arange(len(kept)))
 
     def names_head(self) -> NameHead | None:
         return fit_names(self.views, self.classes) if self.uses_names else None
@@ -109,7 +123,7 @@ def refit_head(data: HeadData, names: NameHead | None, calibration: Calibration)
 
 def fit_multi_label_head(data: HeadData) -> BlendHead:
     """Its logits are for a sigmoid, class by class."""
-    fit = fit_ridge(_ridge_views(data), data.targets, data.weights, data.classes)
+    fit = fit_ridge(_ridge_views(data), data.targets, data.weights, data.classes, groups=data.groups)
     slope, intercept = fit_sigmoid(fit)
     head = fit.head.at_temperature(1 / slope)
     ridge = replace(head, bias=head.bias + intercept)
@@ -128,7 +142,7 @@ def _ridge(data: HeadData) -> tuple[RidgeFit | None, Tensor]:
     views = [
         replace(view, names=None if view.names is None else view.names[known]) for view in _ridge_views(data)
     ]
-    return fit_ridge(views, targets, data.weights, len(known), data.stretch), known
+    return fit_ridge(views, targets, data.weights, len(known), data.stretch, data.groups), known
 
 
 def _calibration(

@@ -56,7 +56,8 @@ def fit_calibration(
     fit: RidgeFit, prior: Calibration, usable: Tensor | None = None, by_name: Tensor | None = None
 ) -> Calibration:
     """`usable` marks the training rows whose left-out scores may be believed, and `by_name` holds their z."""
-    has_classmate = fit.targets.bincount()[fit.targets] > 1  # Leaving out a class's only row leaves no class.
+    # No temperature helps a row whose class is left out with it.
+    has_classmate = ~alone_in_class(fit.targets, fit.groups)
     rows = _thinned((has_classmate if usable is None else has_classmate & usable).nonzero()[:, 0], fit)
     logits, targets = fit.left_out_scores(rows) / prior.temperature, fit.targets[rows]
     named = 0.0 if by_name is None else by_name[rows]
@@ -81,6 +82,12 @@ def fit_calibration(
         )
     log_ratio = min(_LOG_RATIOS, key=lambda each: cost(each, share))
     return Calibration(prior.temperature / math.exp(log_ratio), share)
+
+
+def alone_in_class(targets: Tensor, groups: Tensor) -> Tensor:
+    """Whether each row's class has no row outside the row's group of near repeats."""
+    classes_of_groups = torch.stack([targets, groups]).unique(dim=1)[0] if len(targets) else targets
+    return classes_of_groups.bincount()[targets] == 1
 
 
 def fit_sigmoid(fit: RidgeFit) -> tuple[float, float]:

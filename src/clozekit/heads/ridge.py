@@ -14,8 +14,9 @@ With the thin SVD X = U S Vᵀ and the shrinkage F = S² / (S² + λ), the fit i
 
 The bias is b = β f - x̄ W, with f the classes' frequencies and x̄ the mean row. Had row i been left out,
 with W₀ and the views' centres kept as they are, its error would be its error now over 1 - h_i, where the
-leverage is h_i = w_i / Σw + Σ_k U_ik² F_k. Everything is computed in U's basis, so no matrix has a cell for
-every row and class.
+leverage is h_i = w_i / Σw + Σ_k U_ik² F_k. Near repeats would give a row away, so they are left out with it:
+their errors e become (I - H)⁻¹ e, where H_ij = w_j / Σw + √(w_j / w_i) Σ_k U_ik U_jk F_k among those rows.
+Everything is computed in U's basis, so no matrix has a cell for every row and class.
 
 The constants are fixed, because a few dozen rows would overfit any search for them.
 """
@@ -61,17 +62,38 @@ class RidgeFit:
     views: list[Tensor]
     targets: Tensor
     row_weights: Tensor
-    leverage: Tensor
+    hat_root: Tensor
+    """R, where R Rᵀ is the hat matrix of the rows that are scaled by the roots of their weights."""
+    groups: Tensor
+    """A number for each row, which near repeats share."""
 
     def left_out_scores(self, rows: Tensor) -> Tensor:
-        """The scores that some training rows, by index, would get from a fit without them."""
+        """The scores that some training rows, by index, would get from a fit without their groups."""
+        labels, errors = self._labels_and_errors(rows)
+        errors /= 1 - self.hat_root[rows].square().sum(1, keepdim=True)
+        groups = self.groups[rows]
+        for group in groups[self.groups.bincount()[groups] > 1].unique():
+            members = (self.groups == group).nonzero()[:, 0]
+            places = torch.searchsorted(members, rows[groups == group])
+            errors[groups == group] = self._left_out_errors(members)[places]
+        return labels - errors
+
+    def _left_out_errors(self, rows: Tensor) -> Tensor:
+        """Of rows that are left out together. By the SVD of their part of R, since they may be thousands."""
+        roots = self.row_weights[rows, None].sqrt().clamp(min=1e-6)
+        errors = roots * self._labels_and_errors(rows)[1]
+        u, s, _ = torch.linalg.svd(self.hat_root[rows], full_matrices=False)
+        growth = s**2 / (1 - s**2).clamp(min=1e-6)
+        return (errors + (u * growth) @ (u.T @ errors)) / roots
+
+    def _labels_and_errors(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         classes = len(self.head.bias)
         scores = self.head([view[rows] for view in self.views])
         frequencies = _class_frequencies(self.targets, self.row_weights, classes)
         # The bias has only β of the frequencies, so the labels are shifted by the rest to compare.
         labels = self.targets[rows] if self.targets.ndim == 2 else F.one_hot(self.targets[rows], classes)
         exact = labels - (1 - _frequency_share(self.targets)) * frequencies
-        return exact - (exact - scores) / (1 - self.leverage[rows, None])
+        return exact, exact - scores
 
 
 def joined(views: Sequence[Tensor], centres: Sequence[Tensor]) -> Tensor:
@@ -86,10 +108,12 @@ def fit_ridge(
     row_weights: Tensor,
     classes: int,
     stretch: Stretch | None = None,
+    groups: Tensor | None = None,
 ) -> RidgeFit:
     """`targets` are class indices, or rows of 0 and 1. A row of weight 1 counts as one observation.
 
-    With `stretch`, X holds the stretched rows, and the head that is returned reads plain ones.
+    With `stretch`, X holds the stretched rows, and the head that is returned reads plain ones. `groups` are
+    as in `RidgeFit`. By default each row is its own.
     """
     total, roots = row_weights.sum(), row_weights.sqrt()[:, None]
     features = [view.rows for view in views]
@@ -113,7 +137,10 @@ def fit_ridge(
     bias = _frequency_share(targets) * frequencies - mean_row @ coefficients
     coefficients = stretch(coefficients.T).T if stretch else coefficients
     head = LinearHead(torch.cat(centres), [len(centre) for centre in centres], coefficients, bias)
-    return RidgeFit(head, features, targets, row_weights, leverage=row_weights / total + u**2 @ shrinkage)
+    hat_root = torch.cat([roots / total.sqrt(), u * shrinkage.sqrt()], dim=1)
+    return RidgeFit(
+        head, features, targets, row_weights, hat_root, torch.arange(len(rows)) if groups is None else groups
+    )
 
 
 def ridge_memory(rows: int, widths: Sequence[int], classes: int) -> int:

@@ -7,21 +7,26 @@ their labels play no part in, and stops at the first failure, so trying many cut
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 from numbers import Real
-from statistics import NormalDist
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clozekit.errors import InputError
 
+Floats = NDArray[np.float64]
+
 _RISK = 0.05
 """The chance that the strict cutoff's rows fall short of the target."""
 _ROWS_TO_TRUST_A_COUNT = 100
 """Among n rows, the share that was right has the weight n / (n + this), and their chances have the rest."""
 _FEW_PASS = 0.25
+_MOST_GROWTH = 20
+"""A proof that would take more than so many times the labels rests on too few of today's rows to foretell."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +38,15 @@ class Cutoff:
     confidence : float
         A row whose confidence is lower needs review. It is infinite if no row may pass.
     coverage : float
-        The share of the held-out rows that are this confident.
+        The share of the fit's unlabelled texts, or else of its held-out rows, that are this confident.
     accuracy : float or None
         The accuracy to expect of the rows that pass. None if none does.
     labels_needed : int or None
-        The fewest more labelled rows that could prove the target, at the model's present accuracy. It is 0
-        if the target is proven, and None if nothing suggests that it can be.
+        The fewest more labelled rows that could prove the target, at the model's present accuracy. Where it
+        has audit rows, these must be audit rows too. It is 0 if the target is proven, and None if nothing
+        suggests that it can be.
     message : str
-        All this in words, with the reason if few rows pass.
+        All this in words: what it rests on, and what to do if few rows pass.
     """
 
     confidence: float
@@ -50,28 +56,69 @@ class Cutoff:
     message: str
 
 
+class Basis(IntEnum):
+    """What an estimate rests on. Saved models hold the numbers."""
+
+    LABELLED_ROWS = 0
+    AUDIT_ROWS = 1
+    EVEN_ROWS = 2
+    """Labelled rows with about as many in each class, which were probably not drawn at random."""
+    TEACHER = 3
+    CONFIDENCE = 4
+
+
 @dataclass(frozen=True)
 class Evidence:
-    """A model's answers to rows that it did not learn from, the most confident first."""
+    """The cutoffs that a model could use: one for each row that it did not learn from, the highest first."""
 
-    confidence: NDArray[Any]
-    chance: NDArray[Any]
-    """A cautious estimate of the chance that an answer of that confidence is right."""
-    right: NDArray[Any]
-    """1 or 0. Where the rows have no labels, the chance of a 1."""
+    confidence: Floats
+    coverage: Floats
+    """The share of all rows that are at least this confident."""
+    expected: Floats
+    """A cautious estimate of their accuracy."""
+    right: Floats
+    """1 or 0, for the row itself. It is empty if the rows have no labels, and so is `margin`."""
+    margin: Floats
+    """How much lower than these rows show the accuracy may be, because the classes' mix is unknown."""
     labelled_rows: int
-    """How many labels the fit had, since it may have held out only some. 0 if these rows have none."""
+    """How many labels the fit had, since it may have held out only some."""
+    basis: Basis
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, NDArray[Any]]) -> Self:
+        confidence, right, labelled_rows = state["confidence"], state["right"], int(state["labelled_rows"])
+        if "basis" in state:
+            coverage, expected, basis = state["coverage"], state["expected"], Basis(int(state["basis"]))
+            return cls(confidence, coverage, expected, right, state["margin"], labelled_rows, basis)
+        # Format 2 held each row's chance of being right, and had chances in `right` if there were no labels.
+        coverage = np.arange(1, len(right) + 1) / max(1, len(right))
+        expected = expected_accuracies(right, state["chance"])
+        right, basis = (right, Basis.LABELLED_ROWS) if labelled_rows else (right[:0], Basis.CONFIDENCE)
+        return cls(confidence, coverage, expected, right, np.zeros(len(right)), labelled_rows, basis)
 
     @property
-    def sizes(self) -> NDArray[np.int64]:
-        """The numbers of rows that some cutoff passes. Rows of equal confidence pass together."""
-        return 1 + np.flatnonzero(np.diff(self.confidence, append=-1))
+    def are_cutoffs(self) -> NDArray[np.bool_]:
+        """Rows of equal confidence pass together, so only the last of them is a cutoff."""
+        return np.diff(self.confidence, append=-1) != 0
 
     @property
-    def expected_accuracies(self) -> NDArray[np.float64]:
-        """For each of `sizes`."""
-        right, chance = (each.cumsum()[self.sizes - 1] for each in (self.right, self.chance))
-        return (right + _ROWS_TO_TRUST_A_COUNT * chance / self.sizes) / (self.sizes + _ROWS_TO_TRUST_A_COUNT)
+    def source(self) -> str:
+        """What it rests on, in words."""
+        count, rows = len(self.right), "row" if len(self.right) == 1 else "rows"
+        return {
+            Basis.LABELLED_ROWS: f"{count:,} held-out {rows}",
+            Basis.AUDIT_ROWS: f"{count:,} audit {rows}",
+            Basis.EVEN_ROWS: f"{count:,} held-out rows that are even by class",
+            Basis.TEACHER: "its teacher's held-out rows",
+            Basis.CONFIDENCE: "probabilities alone",
+        }[self.basis]
+
+
+def expected_accuracies(right: Floats, chance: Floats) -> Floats:
+    """Of the rows up to each one: between the share that was right, and the mean of their chances."""
+    sizes = np.arange(1, len(right) + 1)
+    pooled = right.cumsum() + _ROWS_TO_TRUST_A_COUNT * chance.cumsum() / sizes
+    return pooled / (sizes + _ROWS_TO_TRUST_A_COUNT)
 
 
 def check_target(target_accuracy: Any) -> None:
@@ -83,17 +130,18 @@ def check_target(target_accuracy: Any) -> None:
 
 def choose_cutoff(evidence: Evidence, target_accuracy: float, strict: bool = False) -> Cutoff:
     check_target(target_accuracy)
-    target, sizes, expected = float(target_accuracy), evidence.sizes, evidence.expected_accuracies
+    target = float(target_accuracy)
     proven = _proven_rows(evidence, target)
+    estimated = 1 + np.flatnonzero(evidence.are_cutoffs & (evidence.expected >= target)).max(initial=-1)
     # What is proven passes in any case, so the strict cutoff is never the laxer one.
-    passed = proven if strict else max(proven, sizes[expected >= target].max(initial=0))
+    passed = proven if strict else max(proven, estimated)
+    coverage = float(evidence.coverage[passed - 1]) if passed else 0.0
     needed = 0 if proven else _labels_needed(evidence, target)
-    message = _message(evidence, target, strict, passed, needed)
+    message = _message(evidence, target, strict, coverage if passed else None, needed)
     if not passed:
-        return Cutoff(math.inf, 0.0, None, needed, message)
-    accuracy = evidence.right[:passed].mean() if passed == proven else expected[sizes == passed][0]
-    coverage = passed / len(evidence.right)
-    return Cutoff(float(evidence.confidence[passed - 1]), float(coverage), float(accuracy), needed, message)
+        return Cutoff(math.inf, coverage, None, needed, message)
+    accuracy = evidence.right[:passed].mean() if passed == proven else evidence.expected[passed - 1]
+    return Cutoff(float(evidence.confidence[passed - 1]), coverage, float(accuracy), needed, message)
 
 
 def _fewest_to_prove(target: float) -> int:
@@ -101,73 +149,95 @@ def _fewest_to_prove(target: float) -> int:
     return math.ceil(math.log(_RISK) / math.log(target))
 
 
+def _first_test(evidence: Evidence, target: float) -> int:
+    """One error would fail a first test on few rows, so it takes all that claim the target, up to half."""
+    return min(int((evidence.confidence >= target).sum()), len(evidence.right) // 2)
+
+
 def _proven_rows(evidence: Evidence, target: float) -> int:
-    if not evidence.labelled_rows:
-        return 0
-    # One error would fail a first test on few rows, so it takes all that claim the target, up to half.
-    claimed = min((evidence.confidence >= target).sum(), len(evidence.right) // 2)
-    sizes = evidence.sizes[evidence.sizes >= max(claimed, _fewest_to_prove(target))]
+    sizes = 1 + np.flatnonzero(evidence.are_cutoffs[: len(evidence.right)])
+    sizes = sizes[sizes >= max(_first_test(evidence, target), _fewest_to_prove(target))]
     errors, proven, errors_allowed = (1 - evidence.right).cumsum()[sizes - 1].astype(int), 0, -1
     for rows, wrong in zip(sizes.tolist(), errors.tolist(), strict=True):
-        if wrong > errors_allowed and _chance_of_so_few_errors(wrong, rows, target) > _RISK:
+        if wrong > errors_allowed and not _proves(wrong, rows, target + evidence.margin[rows - 1]):
             break
         proven, errors_allowed = rows, wrong
     return proven
 
 
-def _chance_of_so_few_errors(errors: int, rows: int, accuracy: float) -> float:
-    """The binomial distribution function."""
+def _proves(errors: int, rows: int, accuracy: float) -> bool:
+    """Whether so few errors would be unlikely at that accuracy, by the binomial distribution function."""
+    if accuracy >= 1:
+        return False
     counts = np.arange(errors + 1)
     log_ways = np.append(0, np.log((rows - counts[:-1]) / counts[1:]).cumsum())
     log_chances = counts * math.log1p(-accuracy) + (rows - counts) * math.log(accuracy)
-    return float(np.exp(log_ways + log_chances).sum())
+    return bool(np.exp(log_ways + log_chances).sum() <= _RISK)
 
 
 def _labels_needed(evidence: Evidence, target: float) -> int | None:
-    """By the normal approximation to the test, at the cutoff that would need the fewest."""
-    sizes = evidence.sizes
-    margins = evidence.right.cumsum()[sizes - 1] / sizes - target
-    if not evidence.labelled_rows or not (margins > 0).any():
+    """The fewest with which the first test would pass, if the new rows were like these."""
+    if not (rows := len(evidence.right)):
         return None
-    to_pass = NormalDist().inv_cdf(_RISK) ** 2 * target * (1 - target) / margins[margins > 0] ** 2
-    growth = (to_pass.clip(min=_fewest_to_prove(target)) / sizes[margins > 0]).min()
-    return max(1, round(evidence.labelled_rows * (growth - 1)))
+    labelled = rows if evidence.basis is Basis.AUDIT_ROWS else evidence.labelled_rows
+    first, sizes = _first_test(evidence, target), 1 + np.flatnonzero(evidence.are_cutoffs)
+    for more in np.unique(np.geomspace(1, _MOST_GROWTH * labelled, 400).round()).astype(int).tolist():
+        growth = (labelled + more) / labelled
+        tested = max(round(first * growth), _fewest_to_prove(target))
+        # Today's rows stand for those that would be tested. If there would be too few, none does.
+        for size in sizes[sizes >= round(tested / growth, 6)][:1]:
+            errors = round(tested * (1 - evidence.right[:size].mean()))
+            if _proves(errors, tested, target + evidence.margin[size - 1]):
+                return more
+    return None
 
 
-def _message(evidence: Evidence, target: float, strict: bool, passed: int, needed: int | None) -> str:
-    rows, goal = len(evidence.right), f"{100 * target:g}%"
-    if not rows:
+def _message(
+    evidence: Evidence, target: float, strict: bool, coverage: float | None, needed: int | None
+) -> str:
+    """`coverage` is None if no row may pass."""
+    if not len(evidence.confidence):
         return (
             "Every row needs review, because the fit held out no labelled row to test its confidence on. "
             "Fit it on 100 rows or more, or give it validation rows. The default method needs two a class."
         )
-    source = f"{rows:,} held-out row{'s' * (rows > 1)}"
-    share = f"about {max(passed / rows, 0.01):.0%} of rows are confident enough to pass"
-    if not evidence.labelled_rows:
-        untested = f"No labelled row has tested this model, so {goal} cannot be proven."
-        if strict or not passed:
-            return f"Every row needs review. {untested} Label some rows, or estimate a lower target."
-        return f"The cutoff is an estimate, from probabilities alone: {share}. {untested}"
-
+    goal, source, has_labels = f"{100 * target:g}%", evidence.source, bool(len(evidence.right))
+    share = f"about {max(coverage or 0, 0.01):.0%} of rows are confident enough to pass"
     if strict:
         found = f"{source} prove {goal}, with {1 - _RISK:.0%} confidence: {share}."
         failed = f"Every row needs review, because {source} cannot prove {goal}."
     else:
         found = f"The cutoff is an estimate, from {source}: {share}."
-        failed = f"Every row needs review, because on {source} no cutoff is expected to reach {goal}."
-    sentences = [found if passed else failed]
-    if passed < _FEW_PASS * rows and not (strict and needed):
-        sentences.append(_why_few_pass(evidence, target))
+        failed = f"Every row needs review, because from {source} no cutoff is expected to reach {goal}."
+    sentences = [failed if coverage is None else found]
+    if evidence.basis is Basis.CONFIDENCE:
+        sentences.append(
+            "No labelled row has tested this model. Label the rows that `clozekit suggest` gives."
+        )
+    elif evidence.basis is Basis.TEACHER and strict:
+        sentences.append("A student's proof needs labelled rows that its teacher has not passed on to it.")
+    elif (coverage or 0) < _FEW_PASS and not (strict and needed):
+        if has_labels:
+            sentences.append(f"The model was right on {evidence.right.mean():.0%} of them.")
+        sentences.append(_advice(evidence))
+    if evidence.basis is Basis.EVEN_ROWS:
+        sentences.append(
+            "Such rows do not show how common each class is, so this allows for any mix. Audit rows would: "
+            "`clozekit suggest --audit-only` draws some to label."
+        )
     if needed:
-        sentences.append(f"Proving {goal} takes at least {needed:,} more labelled row{'s' * (needed > 1)}.")
+        kind = "audit" if evidence.basis is Basis.AUDIT_ROWS else "labelled"
+        sentences.append(f"Proving {goal} takes at least {needed:,} more {kind} row{'s' * (needed > 1)}.")
     return " ".join(sentences)
 
 
-def _why_few_pass(evidence: Evidence, target: float) -> str:
-    accuracy = evidence.right.mean()
-    reason = f"only {accuracy:.0%} of them" if accuracy < target else f"{accuracy:.0%}, but they are too few"
-    for_half = evidence.expected_accuracies[evidence.sizes >= len(evidence.right) / 2].max()
+def _advice(evidence: Evidence) -> str:
+    advice = "Label the rows that `clozekit suggest` gives"
+    for_half = math.floor(
+        100 * evidence.expected[evidence.are_cutoffs & (evidence.coverage >= 0.5)].max(initial=0)
+    )
     return (
-        f"The model was right on {reason}. Label more rows, or lower the target: at "
-        f"{math.floor(100 * for_half)}%, about half would pass."
+        f"{advice}, or lower the target: at {for_half}%, half or more would pass."
+        if for_half
+        else f"{advice}."
     )

@@ -30,9 +30,7 @@ class Review:
         self._state = state
 
     def cutoff(self, target_accuracy: float, strict: bool = False) -> Cutoff:
-        state = self._state
-        evidence = Evidence(state["confidence"], state["chance"], state["right"], int(state["labelled_rows"]))
-        return choose_cutoff(evidence, target_accuracy, strict)
+        return choose_cutoff(Evidence.from_state(self._state), target_accuracy, strict)
 
     def novelty(self, vectors: Sequence[Vectors], probabilities: NDArray[Any]) -> NDArray[np.float64]:
         """The distance in standard deviations of a typical row's, plus the doubt of the likeliest class."""

@@ -103,16 +103,17 @@ def _classes(classes: list[Any]) -> str:
 
 def _accuracy(estimator: Any) -> str:
     advice = "To measure it on labelled rows: `clozekit evaluate MODEL labelled.csv`."
+    claims = []
     if hasattr(estimator, "agreement_"):
         share, rows = estimator.agreement_, estimator.text_counts_["held_out"]
-        claim = f"It is a student, and agrees with its teacher on {share:.0%} of {rows:,} held-out texts"
-    elif (review := getattr(estimator, "review_", {})).get("labelled_rows") and len(review["right"]):
-        share, rows = float(review["right"].mean()), len(review["right"])
-        claim = f"An estimate: it was right on {share:.0%} of {rows:,} held-out rows"
-    else:
-        return f"It has not been estimated. {advice}"
-    low, high = wilson_interval(share, rows)
-    return f"{claim} (95% interval: {low:.0%} to {high:.0%}). {advice}"
+        low, high = wilson_interval(share, rows)
+        claims.append(
+            f"It is a student, and agrees with its teacher on {share:.0%} of {rows:,} held-out texts "
+            f"(95% interval: {low:.0%} to {high:.0%})."
+        )
+    if accuracy := getattr(estimator, "accuracy_", None):
+        claims.append(f"An estimate of its accuracy: {accuracy}")
+    return " ".join([*(claims or ["It has not been estimated."]), advice])
 
 
 def _licence(name: str) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from clozekit.data.audit import checked_audit
 from clozekit.data.examples import Examples, text_key
 from clozekit.data.inputs import as_examples, as_table, with_joined_columns
 from clozekit.data.label_inputs import checked_classes
@@ -20,7 +21,6 @@ from clozekit.metrics import f1_interval, indicator_matrix
 from clozekit.workflow.coverage import coverage_table, cutoff_table
 from clozekit.workflow.cross_validation import (
     OutOfFold,
-    checked_audit,
     checked_folds,
     out_of_fold,
     repeated_fits,

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from clozekit.heads.chances import evidence_of
+from clozekit.heads.review import HeldOut, evidence_of
 from clozekit.runtime.cutoff import choose_cutoff
 from clozekit.workflow.cross_validation import OutOfFold
 
@@ -23,13 +23,18 @@ def coverage_table(outcome: OutOfFold) -> pd.DataFrame:
 
 
 def cutoff_table(outcome: OutOfFold) -> pd.DataFrame:
-    """A target that no cutoff reaches has a coverage of 0, and no confidence or accuracy."""
+    """The accuracy is that of the rows that pass. Where none does, it and the confidence are missing."""
     rows = []
     if outcome.predicted.probabilities is not None:
-        evidence = evidence_of(outcome.predicted.confidence, outcome.is_right, len(outcome.examples))
+        examples, confidence = outcome.examples, outcome.predicted.confidence
+        audit = np.array(examples.audit or [False] * len(examples))
+        evidence = evidence_of(
+            HeldOut(confidence, outcome.predicted.labels, examples.labels, audit), len(examples)
+        )
         for target in TARGETS:
             cutoff, strict = (choose_cutoff(evidence, target, strict) for strict in (False, True))
-            estimate = cutoff.confidence if cutoff.coverage else None, cutoff.coverage, cutoff.accuracy
+            passed = evidence.right[evidence.confidence >= cutoff.confidence]
+            estimate = (cutoff.confidence, cutoff.coverage, passed.mean()) if len(passed) else (None, 0, None)
             rows.append((target, *estimate, strict.coverage, strict.labels_needed))
     columns = ["target", *_COLUMNS, "strict_coverage", "labels_needed"]
     return pd.DataFrame(rows, columns=columns, dtype=float).astype({"labels_needed": "Int64"})

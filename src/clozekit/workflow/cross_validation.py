@@ -18,10 +18,10 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from clozekit.data import splits
+from clozekit.data.audit import checked_audit
 from clozekit.data.examples import Examples
 from clozekit.data.inputs import as_examples, as_table
 from clozekit.data.repeats import representatives
-from clozekit.data.sequences import as_list
 from clozekit.errors import InputError
 from clozekit.estimators.protocol import (
     accepts_multi_label,
@@ -178,16 +178,6 @@ def cross_validate(
     table = as_table(X)
     examples = replace(as_examples(table, y, list(table.columns)), audit=checked_audit(audit, len(table)))
     return estimate_on(checked_folds(estimator, examples, folds, seed, unlabelled), estimator, unlabelled)
-
-
-def checked_audit(audit: Any, rows: int) -> list[bool] | None:
-    """A caller's mask of audit rows, as a list."""
-    if audit is None:
-        return None
-    marks = as_list(audit, "audit", "booleans")
-    if len(marks) != rows or not all(isinstance(mark, bool | np.bool_) for mark in marks):
-        raise InputError(f"audit must hold True or False for each of the {rows:,} rows of X.")
-    return list(map(bool, marks))
 
 
 def checked_folds(estimator: Any, examples: Examples, count: int, seed: int, unlabelled: Any) -> Folds:

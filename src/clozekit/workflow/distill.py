@@ -13,6 +13,7 @@ from clozekit.files.table import ReadOptions
 from clozekit.registry import DEFAULT_STUDENT, method_class
 from clozekit.saving.estimator import save
 from clozekit.saving.manifest import read_manifest, replaceable_files
+from clozekit.workflow.fit import check_classes_are_kept
 
 
 def distill(
@@ -72,12 +73,15 @@ def distill_saved(
     static: bool,
     settings: dict[str, Any],
     use_labels: bool,
+    may_lose_classes: bool,
 ) -> Any:
     """Loading is slow, so `load` is called only once the rows have been read and `out` has been checked."""
     manifest = read_manifest(folder)
     if out.resolve() == folder.resolve():
         raise InputError(f"The student would replace its teacher in {out}. Give --out another folder.")
     replaceable_files(out)
+    if not may_lose_classes:
+        check_classes_are_kept(out, manifest["classes"])
     student = _new_student(static, settings)
     options = replace(
         options,

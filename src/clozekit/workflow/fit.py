@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sklearn.utils.validation import has_fit_parameter
+
 from clozekit.data.label_inputs import as_classes
 from clozekit.data.sources.catalog import Settings
 from clozekit.data.sources.datasets import TrainingData, catalog_entry, training_data, training_texts
@@ -19,13 +21,17 @@ from clozekit.estimators.protocol import (
     parameters,
     takes_unlabelled,
 )
+from clozekit.files.layout.names import LABELS, name_key
 from clozekit.files.table import ReadOptions, row_count
+from clozekit.heads.review import HeldOutAccuracy
 from clozekit.labels import Label, matching_class
 from clozekit.progress import log
 from clozekit.registry import method_class
 from clozekit.saving.estimator import save
-from clozekit.saving.manifest import replaceable_files
+from clozekit.saving.manifest import read_manifest, replaceable_files
 from clozekit.workflow.cross_validation import Folds, sharing_features
+
+_ROWS_TO_DOUBT_A_NAME = 50
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ def fit_and_save(
     cv: int | None,
     descriptions: dict[str, str],
     use_unlabelled: bool,
+    may_lose_classes: bool = True,
 ) -> Fitted:
     """With `k`, only K rows per class train and K validate. Every mistake shows before the fit begins."""
     replaceable_files(out)
@@ -68,6 +75,9 @@ def fit_and_save(
     if split:
         examples = split.train + split.validation
     parts = folds(examples, cv, seed) if examples and cv else []
+    if not may_lose_classes:
+        named = parameters(estimator).get("labels") or parameters(estimator).get("verbalizer") or ()
+        check_classes_are_kept(out, [*data.examples.counts(), *named])
 
     unlabelled = None
     with sharing_features(estimator):
@@ -77,16 +87,50 @@ def fit_and_save(
         elif labelled := data.examples:
             unlabelled = unlabelled_texts(data, source)
             extra = {} if unlabelled is None else {"unlabelled": unlabelled}
+            if has_fit_parameter(estimator, "audit"):
+                extra["audit"] = labelled.audit
             estimator.fit(labelled.frame(), labels_for(labelled, estimator, list(labelled.counts())), **extra)
             rows = len(labelled)
         else:
             log.info(f"{source}: fitting with no labels, from the classes' names and the texts.")
             estimator.fit(data.unlabelled_frame())
             rows = len(data.unlabelled)
+    _check_guessed_column(data, getattr(estimator, "accuracy_", None), source)
     if data.joined_columns:
         estimator.joined_columns_ = [str(column) for column in data.joined_columns]
     save(estimator, out, label_column=options.label)
     return Fitted(estimator, rows, unlabelled, parts)
+
+
+def check_classes_are_kept(out: Path, classes: list[Label]) -> None:
+    """A fit on a few corrections, saved over the model that they correct, would silently lose its classes."""
+    try:
+        earlier = read_manifest(out)["classes"]
+    except InputError:  # There is no model to lose, or only a damaged one.
+        return
+    if lost := [label for label in earlier if label not in matching_class(earlier, classes)]:
+        raise InputError(
+            f"Will not replace the model in {out}, since the new one would lack its class {listing(lost)}. "
+            "Fit on all the labelled rows, choose another --out, or add --overwrite."
+        )
+
+
+def _check_guessed_column(data: TrainingData, score: HeldOutAccuracy | None, source: str) -> None:
+    """A column that was only guessed to hold the labels is probably something else if no model can learn it.
+
+    A few rows cannot show that, so a column with a likely name is doubted only on many.
+    """
+    if data.guessed_column is None or score is None or score.beats_chance:
+        return
+    name, (certain, likely) = name_key(str(data.guessed_column)), LABELS
+    if name in certain or (name in likely and len(data.examples) < _ROWS_TO_DOUBT_A_NAME):
+        return
+    raise InputError(
+        f"{source}: the column {data.guessed_column!r} was taken for the labels, but predicting it from the "
+        f"texts cannot be told from chance, so no model was saved. Its accuracy is {score} If the rows have "
+        "no labels yet, name the classes with --labels, or run `clozekit label`. If this is the right "
+        "column, give it to --label."
+    )
 
 
 def new_estimator(

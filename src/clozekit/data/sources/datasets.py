@@ -84,6 +84,8 @@ class TrainingData:
     """The row that each example came from."""
     table: Table | None = None
     """The file's rows, with all their columns."""
+    guessed_column: str | int | None = None
+    """The labels' column, if neither the user nor the file's format said which it is."""
 
     def unlabelled_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.unlabelled, columns=list(self.examples.fields), dtype=object)
@@ -158,7 +160,9 @@ def training_data(
         paths(source)[0], options, fields=fields, keep_unlabelled=keep_unlabelled, needs_labels=needs_labels
     )
     joined = reading.text_columns if reading.joined else []
-    data = TrainingData(reading.examples, reading.unlabelled, joined, reading.numbers, reading.table)
+    data = TrainingData(
+        reading.examples, reading.unlabelled, joined, reading.numbers, reading.table, reading.guessed_column
+    )
     test_rows = _test_texts(_test_path(source, reading), options, reading.examples.fields)
     return _without_test_rows(source, data, test_rows)
 

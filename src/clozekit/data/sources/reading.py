@@ -46,6 +46,8 @@ class Reading:
     """The texts whose label is blank, if they were asked for."""
     table: Table | None = None
     """The file's rows that are not blank, held in memory. A named data set has none."""
+    guessed_column: str | int | None = None
+    """The labels' column, if neither the user nor the file's format said which it is."""
 
 
 def read_examples(
@@ -120,6 +122,9 @@ def read_file(
         if multi_label
         else single_labels(cells, kept, table.name)
     )
+    # In a file with only a text and one more column, and no header, there is nothing to guess between.
+    is_only_choice = not table.has_header and len(table.header) == len(texts.columns) + 1
+    is_guessed = len(columns) == 1 and not (finder.given_labels or table.label_columns or is_only_choice)
     audit_column = finder.audit_column()
     marks = [audit_column is not None and not is_blank(rows[number][audit_column]) for number in kept]
     examples = Examples(
@@ -136,6 +141,7 @@ def read_file(
         texts.join,
         unlabelled,
         table if table.has_header else _with_header(table, texts, columns),
+        references[0] if is_guessed else None,
     )
 
 

@@ -51,11 +51,6 @@ def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _notes(job: FileCheck, result: Check) -> list[str]:
     notes, sizes = [], result.classes["rows"]
-    if job.method == "blend" and job.estimator.effort == "quick":
-        notes.append(
-            "This checks --effort quick, with frozen models, while the command fit does more by default. To "
-            "check that, add --effort default, which is much slower."
-        )
     for label, meant in result.misspellings.items():
         notes.append(
             f"The label {label!r} is probably a misspelling of {meant!r}. It is left out of the classes and "

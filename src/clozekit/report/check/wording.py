@@ -14,9 +14,13 @@ _VERDICTS = {
 
 def overview(summary: Summary) -> str:
     effort = f" at effort {summary['effort']}" if summary["effort"] else ""
+    other = (
+        " This is not the model that `clozekit fit` saves by default, which takes much longer. To score that "
+        "one, add --effort default. To save this one, give fit --effort quick."
+    ) * (summary["method"] == "blend" and summary["effort"] == "quick")
     return (
         f"The method {summary['method']}{effort}, on {counted(summary['rows'], 'labelled text')} in "
-        f"{summary['folds']} folds. No fit saw the texts that it predicts."
+        f"{summary['folds']} folds. No fit saw the texts that it predicts.{other}"
     )
 
 

@@ -1,6 +1,6 @@
 """The rows to label next."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils.validation import check_is_fitted
 
 from clozekit import progress
+from clozekit.data.audit import AUDIT_SHARE, audit_turns
 from clozekit.data.examples import Examples, Row, text_id
 from clozekit.data.inputs import as_rows, as_table, text_or_pair, with_joined_columns
 from clozekit.data.label_inputs import as_labels
@@ -28,11 +29,20 @@ from clozekit.workflow.suggest.pool import MOST_CANDIDATES, Pool
 _MOST_NGRAMS, _NGRAM_DIMENSIONS = 20_000, 128
 
 
-def suggest(texts: Any, n: int = 20, classifier: Any = None, *, y: Any = None) -> list[int]:
+def suggest(
+    texts: Any,
+    n: int = 20,
+    classifier: Any = None,
+    *,
+    y: Any = None,
+    audit_share: float = AUDIT_SHARE,
+    return_audit: bool = False,
+) -> Any:
     """Choose the rows to label next, as `clozekit suggest` does.
 
-    With no labels they are typical of the texts, and unlike each other. After that they are also ones that
-    the model is unsure of. The same input gives the same rows.
+    Some are audit rows, which are drawn at random so that they can measure the model. The others are picked
+    to teach it: they are typical of the texts, unlike each other and, once there are labels, ones that the
+    model is unsure of. The same input gives the same rows.
 
     Parameters
     ----------
@@ -46,11 +56,16 @@ def suggest(texts: Any, n: int = 20, classifier: Any = None, *, y: Any = None) -
     y : list of labels, or list of lists of labels, optional
         The labels so far, with None, NaN or a blank for a row that has none. Labelled rows are not chosen,
         and rows that are like them are chosen less.
+    audit_share : float, default=0.4
+        The share of the rows that are audit rows. 1 gives nothing else, and needs no model.
+    return_audit : bool, default=False
+        Also return whether each row is an audit row, for the `audit` of `fit` and `check`.
 
     Returns
     -------
     list of int
-        Positions in `texts`, best first. Fewer than `n` if there are no more to choose.
+        Positions in `texts`, in the order to label them. Fewer than `n` if there are no more to choose.
+        With `return_audit`, a tuple of these and a list of bool.
 
     References
     ----------
@@ -60,11 +75,13 @@ def suggest(texts: Any, n: int = 20, classifier: Any = None, *, y: Any = None) -
     Examples
     --------
     >>> texts = ["A joy.", "A bore.", "A joy!", "Not quite a mess."]
-    >>> suggest(texts, n=1, y=["good", "bad", None, None])
+    >>> suggest(texts, n=1, y=["good", "bad", None, None], audit_share=0)
     [3]
     """
     if not isinstance(n, Integral) or isinstance(n, bool) or n < 1:
         raise InputError(f"n must be a whole number, at least 1, not {n!r}.")
+    if not isinstance(audit_share, Real) or not 0 <= audit_share <= 1:
+        raise InputError(f"audit_share must be from 0 to 1, not {audit_share!r}.")
     classifier = FewShotClassifier() if classifier is None else classifier
     is_fitted = _is_fitted(classifier)
     if not is_fitted and not isinstance(classifier, FewShotClassifier):
@@ -79,15 +96,23 @@ def suggest(texts: Any, n: int = 20, classifier: Any = None, *, y: Any = None) -
     # Ids are hashes, so their order is a shuffle that stays the same as rows are labelled or moved.
     open_ids = sorted(first.keys() - set(map(text_id, examples.rows)))
     positions = [first[key] for key in open_ids[: max(MOST_CANDIDATES, n)]]
-    if not (candidates := [rows[position] for position in positions]):
+    turns = audit_turns(len(examples), min(n, len(positions)), audit_share)
+    drawn, others = positions[: sum(turns)], positions[sum(turns) :]
+    picks = _pick(classifier, examples, [rows[position] for position in others], turns.count(False))
+    audit_rows, picked_rows = iter(drawn), (others[pick] for pick in picks)
+    chosen = [next(audit_rows if is_audit else picked_rows) for is_audit in turns]
+    return (chosen, turns) if return_audit else chosen
+
+
+def _pick(classifier: Any, examples: Examples, candidates: list[Row], count: int) -> list[int]:
+    """The positions of the candidates that would teach the most, best first."""
+    if not count:
         return []
     with reusing_features():
-        if is_fitted:
-            views, uncertainty = _as_seen_by(classifier, fields, candidates + examples.rows)
-            chosen = herd(views, uncertainty[: len(candidates)], n)
-        else:
-            chosen = Pool(classifier, fields).suggest(examples, candidates, n).positions
-    return [positions[each] for each in chosen]
+        if not _is_fitted(classifier):
+            return Pool(classifier, examples.fields).suggest(examples, candidates, count).positions
+        views, uncertainty = _as_seen_by(classifier, examples.fields, candidates + examples.rows)
+        return herd(views, uncertainty[: len(candidates)], count)
 
 
 def _is_fitted(classifier: Any) -> bool:

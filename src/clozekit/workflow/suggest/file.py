@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from clozekit.data.audit import AUDIT_SHARE
 from clozekit.data.sources.sheet import read_sheet
 from clozekit.errors import InputError
 from clozekit.estimators.blend import FewShotClassifier
@@ -25,22 +26,26 @@ def suggest_file(
     *,
     keep_all: bool,
     verbatim: bool,
-) -> int:
-    """Returns how many rows were chosen. With `keep_all`, the file's other rows follow them."""
+    audit_only: bool,
+) -> list[bool]:
+    """Returns whether each chosen row is an audit row. With `keep_all`, the file's other rows follow them."""
     check_target(out, source)
     sheet = read_sheet(source, options)
     _check_no_labels_are_lost(out, sheet.options, set(sheet.labels_by_text()))
-    table = sheet.with_labels(sheet.labels, out)
-    prepared_for(table, out)  # A cell that the format cannot hold should show before the models run.
+    # A cell that the format cannot hold should show before the models run.
+    prepared_for(sheet.with_labels(sheet.labels, out), out)
 
     numbers, is_multi_label = list(sheet.rows), sheet.options.multi_label
     labels = {number: list(each) if is_multi_label else each[0] for number, each in sheet.labels.items()}
     texts = pd.DataFrame(list(sheet.rows.values()), columns=list(sheet.fields), dtype=object)
     classifier = configured(FewShotClassifier(), settings)
-    positions = suggest(texts, count, classifier, y=[labels.get(number) for number in numbers])
+    y, share = [labels.get(number) for number in numbers], 1 if audit_only else AUDIT_SHARE
+    positions, are_audit = suggest(texts, count, classifier, y=y, audit_share=share, return_audit=True)
     if not positions:
         raise InputError(f"Every text in {source} has a label already.")
 
+    marks = dict(enumerate(sheet.audit)) | dict(zip(positions, are_audit, strict=True))
+    table = sheet.with_labels(sheet.labels, out, list(marks.values()))
     others = dict(table.rows())
     chosen = [(numbers[position], others.pop(numbers[position])) for position in positions]
     if keep_all:
@@ -48,7 +53,7 @@ def suggest_file(
         write_table(prepared_for(reordered, out), out, verbatim)
     else:
         write_sheet(replace(table, rows=lambda: iter(chosen)), (), {}, (), out, verbatim)
-    return len(chosen)
+    return are_audit
 
 
 def _check_no_labels_are_lost(out: Path, options: ReadOptions, known: set[str]) -> None:

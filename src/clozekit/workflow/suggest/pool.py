@@ -34,11 +34,6 @@ class Suggestions:
     classes: list[Label]
     probabilities: NDArray[np.float64] | None
     """For each candidate and class. None if there is nothing to fit a model to yet."""
-    accuracy: float | None
-    """The share of the candidates that the model expects to get right. None if it has no labels to tell by.
-
-    Cross-validation would say far less, because the labelled rows were chosen for being hard.
-    """
 
 
 class Pool:
@@ -67,16 +62,15 @@ class Pool:
         rows = candidates + examples.rows
         self.read(rows)
         views = [torch.stack(view) for view in zip(*map(self._vectors.__getitem__, rows), strict=True)]
-        classes, probabilities, accuracy, uncertainty = [], None, None, np.ones(len(candidates))
+        classes, probabilities, uncertainty = [], None, np.ones(len(candidates))
         if fitted := self._fit(examples, candidates):
             classes = fitted.classes_.tolist()
             probabilities = self._probabilities(fitted, candidates, views)
         # The names alone give guesses, but at the start typical rows teach more than those they doubt.
         if probabilities is not None and len(examples.counts()) > 1:
             uncertainty = uncertainties(probabilities, examples.is_multi_label)
-            accuracy = _expected_accuracy(probabilities, examples.is_multi_label)
         positions = herd([view.numpy() for view in views], uncertainty, count)
-        return Suggestions(positions, classes, probabilities, accuracy)
+        return Suggestions(positions, classes, probabilities)
 
     def _fit(self, examples: Examples, candidates: list[Row]) -> Any:
         """None if it would have fewer than two classes to tell apart."""
@@ -101,9 +95,3 @@ class Pool:
 
     def _frame(self, rows: Sequence[Row]) -> pd.DataFrame:
         return pd.DataFrame(rows, columns=list(self._fields), dtype=object)
-
-
-def _expected_accuracy(probabilities: NDArray[np.float64], multi_label: bool) -> float:
-    if multi_label:
-        return float(np.maximum(probabilities, 1 - probabilities).prod(axis=1).mean())
-    return float(probabilities.max(axis=1).mean())
