@@ -1,6 +1,6 @@
 """The figures of docs/review.md: python benchmarks/review.py MEASURE [TASK...] [--effort E]
 
-MEASURE is targets, novelty, withheld or flips.
+MEASURE is novelty, withheld or flips.
 
 Training rows are drawn from a task's pool under three seeds, and results are from a fixed sample of its test
 set. Frozen features are cached on disk, so with the effort "quick" a second run takes a few minutes.
@@ -53,31 +53,9 @@ def drawn(task, per_class, seed, other_rows=0):
     return pd.concat([pool[~is_oos].groupby("label").head(per_class), others])
 
 
-def fitted(rows, seed, effort, unlabelled=None):
+def fitted(rows, seed, effort):
     clf = clozekit.FewShotClassifier(effort=effort, random_state=seed)
-    return clf.fit(rows["text"], rows["label"], unlabelled=unlabelled)
-
-
-def targets(task, seed, effort):
-    """How right the rows are that pass, and how many pass."""
-    test = read(task, "test").query("label != 'oos'").head(TEST_ROWS)
-    # A tuned fit takes minutes, and has no cache, so it runs at one size. It also gets unlabelled texts.
-    unlabelled = None if effort == "quick" else read(task, "train")["text"].head(1000)
-    for per_class in (8, 16) if effort == "quick" else (8,):
-        clf = fitted(drawn(task, per_class, seed), seed, effort, unlabelled)
-        clf.network_ = Remembering(clf.network_)
-        is_right = clf.predict(test["text"]) == test["label"].to_numpy()
-        for target in 0.9, 0.95:
-            passes = ~clf.needs_review(test["text"], target)
-            yield {
-                "case": f"{per_class} a class, target {target:.0%}",
-                "accuracy": is_right.mean(),
-                "pass": passes.mean(),
-                "pass and right": (passes & is_right).mean(),
-                "pass if strict": 1 - clf.needs_review(test["text"], target, strict=True).mean(),
-                "gibberish passes": 1 - clf.needs_review(GIBBERISH, target).mean(),
-                "asdfgh or ? passes": 1 - clf.needs_review(GIBBERISH[:2], target).all(),
-            }
+    return clf.fit(rows["text"], rows["label"])
 
 
 def novelty(task, seed, effort):
@@ -148,7 +126,6 @@ def flips(task, seed, effort):
 
 
 TASKS = {
-    targets: ["snips", "trec", "sst2", "complaints", "tweet-emotion", "banking77", "clinc150"],
     novelty: ["clinc150"],
     withheld: ["clinc150", "banking77", "snips", "trec", "products"],
     flips: ["snips", "bbc-news", "trec", "tweet-emotion"],

@@ -1,7 +1,7 @@
 """Labelling by `suggest` beside labelling at random: CLOZEKIT_DATA=DIR python benchmarks/suggest.py [TASK...]
 
 Each seed draws a sheet from the task's pool. The budget of 8 labels for each class is spent in four rounds,
-with no word of the classes' names beforehand. A quick fit on those labels is scored on the test set.
+with no audit rows and no word of the classes' names. A quick fit on those labels is scored on the test set.
 """
 
 import sys
@@ -29,7 +29,7 @@ QUICK = clozekit.FewShotClassifier(effort="quick", max_length=128)
 def suggested(sheet: pd.DataFrame, budget: int) -> list[int]:
     labels: list[str | None] = [None] * len(sheet)
     for _ in range(ROUNDS):
-        for row in clozekit.suggest(sheet["text"], budget // ROUNDS, QUICK, y=labels):
+        for row in clozekit.suggest(sheet["text"], budget // ROUNDS, QUICK, y=labels, audit_share=0):
             labels[row] = sheet["label"].iloc[row]
     return [row for row, label in enumerate(labels) if label is not None]
 

@@ -174,7 +174,7 @@ def _as_seen_by(classifier: Any, fields: tuple[str, ...], rows: list[Row]) -> tu
 
 
 def _with_labelled_rows(views: list[Vectors], review: dict[str, Any]) -> list[Vectors]:
-    """A fitted model keeps the directions of its own rows, and rows like those need labels the least."""
+    """A fitted model keeps the means of groups of its own rows, and rows like those need labels the least."""
     if not review.get("labelled_rows"):
         return views
     used = [views[number] for number in review["views"]]
