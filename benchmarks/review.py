@@ -24,7 +24,7 @@ TEST_ROWS, OUT_OF_SCOPE_ROWS = 500, 500
 GIBBERISH = ["asdfgh", "?", "qwerty", "zxcvbn", "!!!", "12345", "jjjjjj", "sdfsdf sdf", "#REF!", "null"]
 MOST_CLASSES, POOL_ROWS = 32, 300
 FLIPPED_SHARE = 0.05
-ROWS_TO_FLIP_IN = {"bbc-news": 200}
+ROWS_TO_FLIP_IN = 400
 
 
 class Remembering:
@@ -107,7 +107,7 @@ def withheld(task, seed, effort):
 
 def flips(task, seed, effort):
     """How many planted wrong labels `check` finds. The seed chooses them, and deals the folds."""
-    rows = read(task, "test").head(ROWS_TO_FLIP_IN.get(task, 400))
+    rows = read(task, "test").head(ROWS_TO_FLIP_IN)
     rng, truth = np.random.RandomState(seed), rows["label"].tolist()
     labels, flipped = list(truth), rng.choice(len(rows), round(FLIPPED_SHARE * len(rows)), replace=False)
     for row in flipped:
@@ -128,7 +128,7 @@ def flips(task, seed, effort):
 TASKS = {
     novelty: ["clinc150"],
     withheld: ["clinc150", "banking77", "snips", "trec", "products"],
-    flips: ["snips", "bbc-news", "trec", "tweet-emotion"],
+    flips: ["snips", "trec", "tweet-emotion"],
 }
 
 

@@ -134,7 +134,7 @@ def test_a_model_remembers_the_columns_that_were_joined(cli, tmp_path, model):
     assert json.loads(result.out) == clozekit.evaluate(loaded, frame, labels)
     with pytest.raises(clozekit.InputError, match="X has no 'title'"):
         loaded.predict(frame[["body"]])
-    assert len(loaded.fit(frame[["body"]], labels).predict(frame[["body"]])) == 8
+    assert len(loaded.set_params(model=model).fit(frame[["body"]], labels).predict(frame[["body"]])) == 8
 
 
 def test_a_study_file_joins_columns_and_reads_separated_labels(cli, tmp_path):

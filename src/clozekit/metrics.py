@@ -10,6 +10,9 @@ from clozekit.labels import Label
 
 Z_95 = 1.959963984540054
 """95% of a normal distribution lies within this many standard deviations of its mean."""
+VARIANCE_INFLATION = 1.5
+"""In cross-validation each row trains the fits that score the others, so their errors go together. On 50 to
+120 rows of thirteen tasks, the accuracy's variance was about 1.4 times a share's."""
 MCC = "matthews_corrcoef"
 _UNLIKELY = 0.1
 

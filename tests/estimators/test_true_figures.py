@@ -87,7 +87,7 @@ def test_a_student_is_no_bolder_than_its_teacher(quick, embedder, labels):
 def test_a_student_is_tested_by_the_labelled_rows_that_it_held_out(quick, embedder):
     texts, labels = tiny.reviews(400, seed=3)
     student = clozekit.distill(quick().fit(TEXTS, LABELS), texts, labels, static=True, model=embedder)
-    assert student.accuracy_.rows == student.text_counts_["held_out"]
+    assert 10 < student.accuracy_.rows <= student.text_counts_["held_out"]
     assert student.accuracy_.basis in student.review_cutoff(0.9).message
 
 

@@ -91,6 +91,10 @@ def fit(
         estimate = estimate_on(fitted.folds, estimator, fitted.unlabelled)
         low, high = estimate.interval
         title = "Accuracy" if estimate.micro_f1 is None else "Exact match"
-        print(f"{title} by cross-validation: {estimate.accuracy:.1%} (95% interval {low:.0%} to {high:.0%})")
+        print(
+            f"{title} by cross-validation: {estimate.accuracy:.1%} (95% interval {low:.0%} to {high:.0%}), "
+            f"on {estimate.rows:,} {'audit' if estimate.audited else 'labelled'} rows. Always guessing the "
+            f"commonest label would be right for {estimate.guessing:.1%}."
+        )
         if estimate.micro_f1 is not None:
             print(f"Micro F1 by cross-validation: {estimate.micro_f1:.1%} (macro F1 {estimate.macro_f1:.1%})")

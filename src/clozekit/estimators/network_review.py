@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from clozekit.data.examples import Row
-from clozekit.data.splits import distinct, hold_out, stratified_sample
+from clozekit.data.splits import distinct, hold_out, independent, stratified_sample
 from clozekit.engine.task import Task
 from clozekit.heads import novelty, review
 from clozekit.heads.novelty import GIBBERISH
@@ -35,7 +35,7 @@ def prompt_review(network: Any, task: Task) -> State:
     if held_out is None and task.holds_out:
         trained, held_out = hold_out(trained, task.seed)
     labelled_rows = len(trained) + len(held_out or ())
-    held_out = held_out and distinct(held_out, apart_from=trained)
+    held_out = held_out and independent(held_out, apart_from=trained)
     trained = distinct(trained)
     is_other = novelty.other_classes(task.classes.tolist(), multi_label=False)
     typical = trained.take(novelty.reference_rows(task.targets(trained).numpy(), is_other).tolist())

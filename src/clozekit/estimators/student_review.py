@@ -1,11 +1,14 @@
 """What a student keeps for `novelty` and `needs_review`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clozekit.data.audit import audit_mask
+from clozekit.data.examples import Examples
+from clozekit.data.splits import independent
 from clozekit.engine.objective import MULTI_LABEL, SINGLE_LABEL
 from clozekit.estimators.lesson import Lesson, Taught
 from clozekit.estimators.network_review import network_novelty, read
@@ -27,26 +30,26 @@ def student_review(network: Any, lesson: Lesson, trained: Taught, held_out: Taug
     probabilities = (MULTI_LABEL if multi_label else SINGLE_LABEL).probabilities(logits)
     chosen, unseen = typical(trained), [view[typical(held_out)] for view in vectors]
     rows, classes = [trained.rows[i] for i in chosen], trained.targets.numpy()[chosen].argmax(1)
-    state = _cutoff_state(lesson, held_out, probabilities)
+    state = _cutoff_state(lesson, trained, held_out, probabilities)
     return state | network_novelty(network, lesson.task, rows, classes, unseen, is_other)
 
 
-def _cutoff_state(lesson: Lesson, held_out: Taught, probabilities: Floats) -> review.State:
+def _cutoff_state(lesson: Lesson, trained: Taught, held_out: Taught, probabilities: Floats) -> review.State:
     """By the held-out rows' true labels if half of them have one, and else by what tested the teacher."""
     multi_label, labelled = lesson.teacher.multi_label, lesson.task.examples
     if held_out.has_label.float().mean() < 0.5:
         state = getattr(lesson.teacher.classifier, "review_", None)
         tested = Evidence.from_state(state) if isinstance(state, dict) else None
-        answers = held_out.answers.double().numpy()
-        return review.cutoff_state(
-            review.student_evidence(probabilities, answers, tested, multi_label), multi_label
+        evidence = review.student_evidence(
+            probabilities, held_out.answers.double().numpy(), tested, multi_label
         )
+        return review.cutoff_state(evidence, multi_label)
 
-    positions = np.flatnonzero(held_out.has_label)
-    targets, is_audit = (
-        held_out.targets.numpy()[positions],
-        dict(zip(labelled.rows, audit_mask(labelled), strict=True)),
-    )
-    audit = [is_audit[held_out.rows[position]] for position in positions]
-    tests = review.HeldOut.of(probabilities[positions], targets if multi_label else targets.argmax(1), audit)
-    return review.cutoff_state(review.evidence_of(tests, len(labelled)), multi_label, tests)
+    places = {row: position for position, row in enumerate(held_out.rows)}
+    marked = replace(labelled, audit=audit_mask(labelled).tolist())
+    candidates = marked.take(number for number, row in enumerate(marked.rows) if row in places)
+    if not (tests := independent(candidates, apart_from=Examples(labelled.fields, trained.rows, []))):
+        return review.cutoff_state(review.untested_evidence(np.empty(0)), multi_label)
+    positions = [places[row] for row in tests.rows]
+    answers = review.HeldOut.of(probabilities[positions], lesson.task.targets(tests).numpy(), tests.audit)
+    return review.cutoff_state(review.evidence_of(answers, len(labelled)), multi_label, answers)

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
-from clozekit.metrics import wilson_interval
+from clozekit.metrics import VARIANCE_INFLATION, wilson_interval
 from clozekit.runtime.answers import confidences
 from clozekit.runtime.cutoff import Basis, Evidence, Floats, expected_accuracies
 
@@ -127,7 +127,7 @@ def held_out_accuracy(state: State) -> HeldOutAccuracy | None:
         return None
     evidence = Evidence.from_state(state)
     accuracy, rows, margin = float(evidence.right.mean()), len(evidence.right), float(evidence.margin[-1])
-    low, high = wilson_interval(accuracy, rows)
+    low, high = wilson_interval(accuracy, rows / VARIANCE_INFLATION)
     interval = max(0.0, low - margin), min(1.0, high + margin)
     beats_chance = bool(state["z_score"] >= _LEAST_Z_SCORE)
     return HeldOutAccuracy(accuracy, interval, rows, evidence.source, float(state["guessing"]), beats_chance)

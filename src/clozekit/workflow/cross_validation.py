@@ -31,17 +31,13 @@ from clozekit.estimators.protocol import (
     texts_for,
 )
 from clozekit.labels import Label, matching_class
-from clozekit.metrics import wilson_interval
+from clozekit.metrics import VARIANCE_INFLATION, wilson_interval
 from clozekit.progress import bar, log
 from clozekit.workflow.evaluation import all_scores, matched_labels
 from clozekit.workflow.predictions import Predictions, concatenated, label_set, predictions_of
 
 Folds = list[tuple[Examples, Examples]]
 """For each fold, the rows to train on and the rows to score."""
-
-_VARIANCE_INFLATION = 1.5
-"""Each row trains the fits that score the others, so their errors go together. On 50 to 120 rows of thirteen
-tasks, the accuracy's variance was about 1.4 times a share's."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +105,7 @@ class OutOfFold:
 
         That fit has more rows than a fold's, so the top allows for errors that fall with their square root.
         """
-        low, high = wilson_interval(score, rows / _VARIANCE_INFLATION)
+        low, high = wilson_interval(score, rows / VARIANCE_INFLATION)
         return low, 1 - (1 - high) * math.sqrt(self.training_share)
 
     def estimate(self) -> Estimate:
