@@ -1,6 +1,7 @@
 import csv
 import gc
 import os
+import shutil
 import subprocess
 import sys
 from collections import namedtuple
@@ -11,6 +12,12 @@ import pytest
 import tiny
 
 Outcome = namedtuple("Outcome", "status out err")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--repin", action="store_true", help="Rewrite the files that test_pinned.py compares with."
+    )
 
 
 def pytest_collection_finish():
@@ -47,6 +54,20 @@ def entailment(tmp_path_factory):
     outputs = {0: "contradiction", 1: "ENTAILMENT", 2: "neutral"}
     folder = tmp_path_factory.mktemp("entailment")
     return tiny.save_model(folder, "deberta-v2", head="SequenceClassification", id2label=outputs)
+
+
+@pytest.fixture
+def tiny_hub(model, embedder, entailment, tmp_path, monkeypatch):
+    """A working folder where the default models' names are folders of tiny ones."""
+    for name, folder in {
+        "FacebookAI/roberta-base": model,
+        "FacebookAI/roberta-large": model,
+        "sentence-transformers/all-mpnet-base-v2": embedder,
+        "intfloat/e5-base-v2": embedder,
+        "MoritzLaurer/deberta-v3-base-zeroshot-v2.0": entailment,
+    }.items():
+        shutil.copytree(folder, tmp_path / name)
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
