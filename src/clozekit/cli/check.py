@@ -7,9 +7,11 @@ from typing import Annotated
 from typer import Option
 
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.registry import METHODS
 
 
+@reads_files()
 def check(
     data: o.TrainingSource,
     out: Annotated[
@@ -45,17 +47,10 @@ def check(
     settings: o.Settings = None,
     device: o.Device = None,
     precision: o.Precision = None,
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    label: o.LabelColumn = None,
-    multi_label: o.MultiLabel = False,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
-    label_first: o.LabelFirst = False,
+    *,
+    file_options: FileOptions,
 ) -> None:
     """Estimate accuracy from a file's labelled rows, and find the labels that look wrong."""
-    from clozekit.files.table import ReadOptions
     from clozekit.report.check.folder import CheckFolder
     from clozekit.report.check.summary import summary
     from clozekit.report.check.text import check_text
@@ -77,7 +72,7 @@ def check(
         method,
         given,
         data,
-        ReadOptions.given(text, label, encoding, sheet, quote, label_first, join, multi_label),
+        file_options.read_options(),
         folds=folds,
         seed=seed,
         k=k,

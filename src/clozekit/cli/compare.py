@@ -5,11 +5,13 @@ from typing import Annotated
 from typer import Option
 
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.cli.study import Reference, design_from, show
 from clozekit.study.defaults import UNLABELLED
 from clozekit.study.running.options import RayOptions
 
 
+@reads_files()
 def compare(
     data: o.StudyData,
     out: o.StudyFolder,
@@ -40,14 +42,8 @@ def compare(
     memory_per_run: o.MemoryPerRun = None,
     device: o.Device = None,
     precision: o.Precision = None,
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    label: o.LabelColumn = None,
-    multi_label: o.MultiLabel = False,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
-    label_first: o.LabelFirst = False,
+    *,
+    file_options: FileOptions,
 ) -> None:
     """Compare methods over data sets, values of K and seeds."""
     from clozekit.api import list_runs, run_study
@@ -66,13 +62,6 @@ def compare(
         settings=o.parse_settings(
             settings, template=template, verbalizer=words, device=device, precision=precision
         ),
-        text=text or None,
-        join=join or None,
-        label=label or None,
-        multi_label=multi_label or None,
-        encoding=encoding,
-        sheet=sheet,
-        quote=quote,
-        label_first=label_first or None,
+        **file_options.study_keys(),
     )
     show((list_runs if dry_run else run_study)(design, out, RayOptions(ray, cpus_per_run, memory_per_run)))

@@ -7,9 +7,11 @@ from typer import Argument, Option
 
 import clozekit
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.registry import DEFAULT_STUDENT
 
 
+@reads_files(without=["multi_label"])
 def distill(
     directory: o.SavedModel,
     data: Annotated[
@@ -30,16 +32,10 @@ def distill(
     settings: o.Settings = None,
     device: o.Device = None,
     precision: o.Precision = None,
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    label: o.LabelColumn = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
-    label_first: o.LabelFirst = False,
+    *,
+    file_options: FileOptions,
 ) -> None:
     """Teach a small, fast model to answer as a saved one does."""
-    from clozekit.files.table import ReadOptions
     from clozekit.saving.location import model_folder
     from clozekit.workflow.distill import distill_saved
 
@@ -47,7 +43,7 @@ def distill(
     student = distill_saved(
         teacher,
         data,
-        ReadOptions.given(text, label, encoding, sheet, quote, label_first, join),
+        file_options.read_options(),
         out,
         lambda: clozekit.load(teacher, device or "auto", precision or "auto"),
         static=static,

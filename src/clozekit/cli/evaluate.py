@@ -8,9 +8,11 @@ from typer import Argument, Option
 
 import clozekit
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.errors import InputError
 
 
+@reads_files()
 def evaluate(
     directory: o.SavedModel,
     data: Annotated[
@@ -22,17 +24,10 @@ def evaluate(
     as_json: o.AsJson = False,
     device: o.Device = None,
     precision: o.Precision = None,
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    label: o.LabelColumn = None,
-    multi_label: o.MultiLabel = False,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
-    label_first: o.LabelFirst = False,
+    *,
+    file_options: FileOptions,
 ) -> None:
     """Score a saved model on labelled rows."""
-    from clozekit.files.table import ReadOptions
     from clozekit.report.check.text import class_lines, mistakes_text
     from clozekit.report.check.wording import score_titles
     from clozekit.saving.location import model_folder
@@ -41,7 +36,7 @@ def evaluate(
 
     if out and is_model_file(out):
         raise InputError(f"{out} is part of a saved model. Give --out another name.")
-    options = ReadOptions.given(text, label, encoding, sheet, quote, label_first, join, multi_label)
+    options = file_options.read_options()
     folder = model_folder(directory)
     result, numbers = evaluate_saved(
         folder, data, options, lambda: clozekit.load(folder, device or "auto", precision or "auto"), out

@@ -7,8 +7,10 @@ from typer import Option
 
 import clozekit
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 
 
+@reads_files(without=["label", "multi_label", "label_first"])
 def export(
     directory: o.SavedModel,
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder, or an earlier export.")],
@@ -19,18 +21,14 @@ def export(
         str | None,
         Option(metavar="DATA", help="Your own texts, on which to compare the export with the original too."),
     ] = None,
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
+    *,
+    file_options: FileOptions,
 ) -> None:
     """Write a folder that predicts and serves with ONNX Runtime, without torch."""
-    from clozekit.files.table import ReadOptions
     from clozekit.saving.location import model_folder
     from clozekit.workflow.export import export_saved
 
-    options = ReadOptions.given(text, None, encoding, sheet, quote, False, join)
+    options = file_options.read_options()
     saved = model_folder(directory)
     comparison = export_saved(
         saved, out, precision, check, options, lambda: clozekit.load(saved, "cpu", "fp32")

@@ -6,11 +6,13 @@ from typing import Annotated
 from typer import Option
 
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.registry import METHODS
 
 _SAVABLE = [method for method in METHODS if method != "tfidf"]
 
 
+@reads_files()
 def fit(
     data: o.TrainingSource,
     out: Annotated[Path, Option(metavar="DIR", help="Where to save the model.")],
@@ -36,17 +38,10 @@ def fit(
     settings: o.Settings = None,
     device: o.Device = None,
     precision: o.Precision = None,
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    label: o.LabelColumn = None,
-    multi_label: o.MultiLabel = False,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
-    label_first: o.LabelFirst = False,
+    *,
+    file_options: FileOptions,
 ) -> None:
     """Train a classifier on a file's rows, and save it."""
-    from clozekit.files.table import ReadOptions
     from clozekit.workflow.cross_validation import estimate_on
     from clozekit.workflow.fit import fit_and_save
 
@@ -62,7 +57,7 @@ def fit(
         device=device,
         precision=precision,
     )
-    options = ReadOptions.given(text, label, encoding, sheet, quote, label_first, join, multi_label)
+    options = file_options.read_options()
     fitted = fit_and_save(
         method,
         given,

@@ -6,28 +6,23 @@ from typing import Annotated, Any
 from typer import Argument
 
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.errors import listing
 from clozekit.text import printable
 
 
+@reads_files()
 def inspect(
     data: Annotated[str, Argument(metavar="DATA", help="A file, a folder or a data set's id.")],
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    label: o.LabelColumn = None,
-    multi_label: o.MultiLabel = False,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
-    label_first: o.LabelFirst = False,
+    *,
+    file_options: FileOptions,
     as_json: o.AsJson = False,
 ) -> None:
     """Show how a file is read: its columns, classes, skipped rows and repeats."""
     from clozekit.data.sources.datasets import readings
-    from clozekit.data.sources.reading import ReadOptions
     from clozekit.data.sources.summary import summarize
 
-    options = ReadOptions.given(text, label, encoding, sheet, quote, label_first, join, multi_label)
+    options = file_options.read_options()
     splits = readings(data, options)
     if as_json:
         print(json.dumps(summarize(next(splits)[1]), ensure_ascii=False))

@@ -9,9 +9,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.errors import InputError
 
 
+@reads_files()
 def label(
     data: Annotated[Path, Argument(metavar="DATA", help="A file of texts. It is never changed.")],
     out: Annotated[
@@ -37,21 +39,14 @@ def label(
     settings: o.Settings = None,
     device: o.Device = None,
     precision: o.Precision = None,
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    label: o.LabelColumn = None,
-    multi_label: o.MultiLabel = False,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
-    label_first: o.LabelFirst = False,
+    *,
+    file_options: FileOptions,
 ) -> None:
     """Label a file's most useful rows in the browser, and train a classifier on them."""
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise InputError('The page needs the extra "label". In a clone of clozekit: pip install ".[label]"')
     from dataclasses import replace
 
-    from clozekit.files.table import ReadOptions
     from clozekit.web.label.model import Recipe
     from clozekit.web.label.server import Job, label_sheet
 
@@ -60,7 +55,7 @@ def label(
         if sys.stdout.isatty() and not no_browser:
             webbrowser.open(address)
 
-    options = ReadOptions.given(text, label, encoding, sheet, quote, label_first, join, multi_label)
+    options = file_options.read_options()
     classes = tuple(name for name in (labels or "").split(",") if name.strip())
     given = o.parse_settings(
         settings, model=model, embedder=embedder, effort=effort, device=device, precision=precision

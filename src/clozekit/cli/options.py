@@ -10,27 +10,6 @@ from clozekit.errors import InputError
 from clozekit.registry import DEFAULT_MODEL, METHODS
 from clozekit.study.defaults import PAPER_SEEDS
 
-TextColumns = Annotated[
-    list[str] | None,
-    Option("--text", metavar="COLUMN", help="The text column, or a path such as data.text. Twice for pairs."),
-]
-Join = Annotated[bool, Option("--join", help="Read all the --text columns as one text.")]
-LabelColumn = Annotated[
-    list[str] | None,
-    Option(
-        "--label", metavar="COLUMN", help="The label column, or a dotted path. Or each class's 0/1 column."
-    ),
-]
-MultiLabel = Annotated[
-    bool,
-    Option("--multi-label", help='A row may have several labels: "a, b", or a 0/1 column for each class.'),
-]
-Encoding = Annotated[str | None, Option("--encoding", help="The file's encoding, if it is not UTF-8.")]
-Sheet = Annotated[str | None, Option("--sheet", help="The sheet of an xlsx file.")]
-Quote = Annotated[
-    str | None, Option("--quote", metavar="CHAR", help="A CSV file's quote character, or none.")
-]
-LabelFirst = Annotated[bool, Option("--label-first", help="Each line's first word is its label.")]
 Verbatim = Annotated[
     bool, Option("--verbatim", help="In a CSV or TSV file, keep the cells that a spreadsheet would run.")
 ]
@@ -115,16 +94,17 @@ MemoryPerRun = Annotated[
 ]
 
 
-def numbers(text: str | None, option: str, kind: type = int) -> list[Any] | None:
+def numbers(text: str | None, option: str, kind: type[float] = int) -> list[float] | None:
+    """Return the numbers in the value of `option`, which has commas between them."""
     try:
         return None if text is None else [kind(part) for part in text.split(",")]
     except ValueError:
         raise InputError(f"{option} takes numbers with commas between them, not {text!r}.") from None
 
 
-def parse_settings(assignments: list[str] | None, **named: Any) -> dict[str, Any]:
-    """`--set` values, where "dart.max_epochs=5" makes a table, and the `named` options that were given."""
-    settings = {name: value for name, value in named.items() if value is not None}
+def parse_settings(assignments: list[str] | None, **named: object) -> dict[str, Any]:
+    """Merge `--set` values with the `named` options that were given. "dart.max_epochs=5" makes a table."""
+    settings: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
     for assignment in assignments or []:
         path, equals, text = assignment.partition("=")
         *scopes, name = path.strip().split(".")
@@ -164,8 +144,8 @@ def parse_descriptions(assignments: list[str] | None) -> dict[str, str]:
     return descriptions
 
 
-def _value(text: str) -> Any:
-    """A number, a boolean, a list or a table as TOML writes it, or None. Anything else is text."""
+def _value(text: str) -> object:
+    """Parse None, or a number, a boolean, a list or a table as TOML writes it. Anything else stays text."""
     if text == "None":
         return None
     try:

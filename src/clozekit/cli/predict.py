@@ -7,9 +7,11 @@ from typer import Argument, Option
 
 import clozekit
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.errors import InputError
 
 
+@reads_files(without=["multi_label"])
 def predict(
     directory: o.SavedModel,
     data: Annotated[
@@ -44,17 +46,11 @@ def predict(
     ] = None,
     device: o.Device = None,
     precision: o.Precision = None,
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    label: o.LabelColumn = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
-    label_first: o.LabelFirst = False,
+    *,
+    file_options: FileOptions,
 ) -> None:
     """Write a file's rows again, with a prediction and a confidence for each."""
     from clozekit.data.sources.datasets import file_to_predict
-    from clozekit.files.table import ReadOptions
     from clozekit.saving.manifest import is_model_file
     from clozekit.workflow.predict import Goal, predict_file
 
@@ -63,7 +59,7 @@ def predict(
     if strict and target_accuracy is None:
         raise InputError("--strict needs a target, as in --target-accuracy 0.95.")
     goal = None if target_accuracy is None else Goal(target_accuracy, strict)
-    options = ReadOptions.given(text, label, encoding, sheet, quote, label_first, join)
+    options = file_options.read_options()
     device, precision = device or "auto", precision or "auto"
     if ray is not None:
         from clozekit.saving.location import model_folder

@@ -5,10 +5,12 @@ from typing import Annotated
 from typer import Option
 
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.cli.study import design_from, show
 from clozekit.study.running.options import RayOptions
 
 
+@reads_files()
 def select(
     data: o.StudyData,
     out: o.StudyFolder,
@@ -27,14 +29,8 @@ def select(
     memory_per_run: o.MemoryPerRun = None,
     device: o.Device = None,
     precision: o.Precision = None,
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    label: o.LabelColumn = None,
-    multi_label: o.MultiLabel = False,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
-    label_first: o.LabelFirst = False,
+    *,
+    file_options: FileOptions,
 ) -> None:
     """Rank prompts on validation rows, for `compare` to use the winner."""
     from clozekit.api import select_prompts
@@ -50,13 +46,6 @@ def select(
         settings=o.parse_settings(
             settings, verbalizer=o.parse_verbalizer(verbalizer), device=device, precision=precision
         ),
-        text=text or None,
-        join=join or None,
-        label=label or None,
-        multi_label=multi_label or None,
-        encoding=encoding,
-        sheet=sheet,
-        quote=quote,
-        label_first=label_first or None,
+        **file_options.study_keys(),
     )
     show(select_prompts(design, out, RayOptions(ray, cpus_per_run, memory_per_run)))

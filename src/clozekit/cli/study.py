@@ -25,6 +25,7 @@ Reference = Annotated[
 def design_from(
     data: list[str], methods: str | None, k: str | None, seeds: str | None, **given: Any
 ) -> "Design":
+    """Return the study that a command's options describe."""
     from clozekit.study.planning.design import make_design
 
     # So that `--methods my_module:Name` finds a file in the current folder. It goes last, to hide no package.
@@ -40,6 +41,7 @@ def design_from(
 
 
 def show(outcome: "Outcome") -> None:
+    """Print a study's results, and exit with an error if any of its runs failed."""
     from clozekit.progress import log
 
     print(outcome.text)

@@ -6,8 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 
 
+@reads_files()
 def suggest(
     data: Annotated[Path, Argument(metavar="DATA", help="A file of texts. Some may have labels.")],
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the rows.")],
@@ -28,23 +30,16 @@ def suggest(
     settings: o.Settings = None,
     device: o.Device = None,
     precision: o.Precision = None,
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    label: o.LabelColumn = None,
-    multi_label: o.MultiLabel = False,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
-    label_first: o.LabelFirst = False,
+    *,
+    file_options: FileOptions,
 ) -> None:
     """Choose the rows of a file that are the most useful to label next."""
     from dataclasses import replace
 
-    from clozekit.files.table import ReadOptions
     from clozekit.workflow.suggest.file import suggest_file
 
     names = o.parse_names(labels)
-    options = ReadOptions.given(text, label, encoding, sheet, quote, label_first, join, multi_label)
+    options = file_options.read_options()
     given = o.parse_settings(
         settings, model=model, embedder=embedder, labels=names, device=device, precision=precision
     )

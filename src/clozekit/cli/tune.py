@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from clozekit.cli import options as o
+from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.cli.study import design_from, show
 from clozekit.study.defaults import BEAM_WIDTH, GRID
 from clozekit.study.running.options import RayOptions
@@ -12,6 +13,7 @@ from clozekit.study.running.options import RayOptions
 _LISTED = {name: ",".join(map(str, values)) for name, values in GRID.items()}
 
 
+@reads_files()
 def tune(
     data: o.StudyData,
     out: o.StudyFolder,
@@ -36,14 +38,8 @@ def tune(
     memory_per_run: o.MemoryPerRun = None,
     device: o.Device = None,
     precision: o.Precision = None,
-    text: o.TextColumns = None,
-    join: o.Join = False,
-    label: o.LabelColumn = None,
-    multi_label: o.MultiLabel = False,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    quote: o.Quote = None,
-    label_first: o.LabelFirst = False,
+    *,
+    file_options: FileOptions,
 ) -> None:
     """Search training settings on validation rows, for `compare` to use the winners."""
     from clozekit.api import tune_settings
@@ -62,13 +58,6 @@ def tune(
         model=model,
         metric=metric,
         settings=o.parse_settings(settings, device=device, precision=precision),
-        text=text or None,
-        join=join or None,
-        label=label or None,
-        multi_label=multi_label or None,
-        encoding=encoding,
-        sheet=sheet,
-        quote=quote,
-        label_first=label_first or None,
+        **file_options.study_keys(),
     )
     show(tune_settings(design, out, grid, beam, RayOptions(ray, cpus_per_run, memory_per_run)))
