@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 import clozekit
 from clozekit.data.class_names import class_texts
 from clozekit.data.splits import stratified_sample
-from clozekit.views.embedding import DEFAULT_EMBEDDER
+from clozekit.estimators.blend_views import MPNET
 from students import markdown, shuffled, training_texts
 from unseen_tasks import TASKS
 
@@ -21,7 +21,7 @@ NO_CLASS = "oos"
 
 
 def nearest_names(classes: list[str], texts: list[str]) -> list[str]:
-    embedder = SentenceTransformer(DEFAULT_EMBEDDER)
+    embedder = SentenceTransformer(MPNET.model)
     names = embedder.encode(class_texts(classes, [None] * len(classes)))
     return [classes[row] for row in (embedder.encode(texts) @ names.T).argmax(1)]
 

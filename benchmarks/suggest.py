@@ -23,7 +23,7 @@ TASKS = (
     | dict.fromkeys(["ag-news", "issue-types", "medical", "bbc-news", "enron-spam"], LONG)
     | dict.fromkeys(["banking77", "clinc150"], MANY_CLASSES)
 )
-QUICK = clozekit.FewShotClassifier(effort="quick", max_length=128)
+QUICK = clozekit.FewShotClassifier(effort="quick", max_length=128, max_windows=1)
 
 
 def suggested(sheet: pd.DataFrame, budget: int) -> list[int]:

@@ -38,7 +38,7 @@ def checkout(model, entailment, tmp_path, monkeypatch):
         "intfloat/e5-base-v2",
     ):
         shutil.copytree(model, tmp_path / name)
-    shutil.copytree(entailment, tmp_path / clozekit.FewShotClassifier().entailment)
+    shutil.copytree(entailment, tmp_path / "MoritzLaurer/deberta-v3-base-zeroshot-v2.0")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     for each in registry.methods, registry.views:

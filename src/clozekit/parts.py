@@ -14,12 +14,20 @@ from clozekit.prompting.prompt import Prompt
 from clozekit.prompting.search.label_words import choose_verbalizer
 from clozekit.prompts.tokens import Role
 from clozekit.registry import register
+from clozekit.views.cloze import ClozeView
+from clozekit.views.embedding import EmbeddingView
+from clozekit.views.entailment import EntailmentView
+from clozekit.views.ngrams import NgramView
 from clozekit.views.view import View
 
 __all__ = [
     "Backbone",
     "Batch",
     "ClozePrompt",
+    "ClozeView",
+    "EmbeddingView",
+    "EntailmentView",
+    "NgramView",
     "Prompt",
     "PromptClassifier",
     "Role",

@@ -47,10 +47,6 @@ VIEWS = {
 Class = TypeVar("Class", bound=type)
 
 
-class Default(str):
-    """A model's name as a setting's default, which a method can tell from the same name given by the user."""
-
-
 @dataclass
 class Registry:
     noun: str

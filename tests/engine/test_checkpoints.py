@@ -19,7 +19,6 @@ import clozekit
 import tiny
 from clozekit import InputError, progress
 from clozekit.engine import hub as our_hub
-from clozekit.registry import Default
 from clozekit.views import description
 
 TEXTS, LABELS = tiny.reviews(16)
@@ -295,7 +294,7 @@ def test_a_misspelt_folder_never_asks_the_hub(hub, tmp_path, monkeypatch):
 def test_a_card_names_the_base_models_and_holds_no_text_or_path(hub, make, embedder, tmp_path):
     (hub.root / "model" / "README.md").write_text("---\nlicense: apache-2.0\n---\n")
     labels = [label.replace("positive", "<b>`good`") for label in LABELS]
-    make("blend", model=Default("us/model"), effort="quick").fit(TEXTS, labels).save(tmp_path / "saved")
+    make("blend", model="us/model", effort="quick").fit(TEXTS, labels).save(tmp_path / "saved")
     card = huggingface_hub.ModelCard.load(tmp_path / "saved" / "README.md")
     assert (card.data.base_model, card.data.pipeline_tag) == (["us/model"], "text-classification")
     assert all(part in card.text for part in ("`apache-2.0`", "`` <b>`good` ``", "of 16 held-out rows"))

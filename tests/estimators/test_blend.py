@@ -52,7 +52,7 @@ def test_quick_changes_no_weight_and_tuning_only_the_upper_half(make, model):
 )
 @torch.no_grad()
 def test_an_embedding_is_the_stock_models_mean(make, kind, tmp_path):
-    name = tiny.save_model(tmp_path, kind) if kind else clozekit.FewShotClassifier().embedder
+    name = tiny.save_model(tmp_path, kind) if kind else "sentence-transformers/all-mpnet-base-v2"
     stock, tokenizer = AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name)
     means = torch.cat([stock(**tokenizer(text, return_tensors="pt"))[0].mean(1) for text in TEXTS[:8]])
     ours = (
@@ -127,7 +127,8 @@ def test_it_is_the_default_of_fit_which_can_estimate_its_accuracy(
     options = ["--model", model, "--embedder", embedder, "--effort", "quick", "--cv", "3"]
     output = cli("fit", reviews_csv, "--out", tmp_path / "saved", *options).out
     loaded = clozekit.load(tmp_path / "saved")
-    accuracy, low, high = (float(number) / 100 for number in re.findall(r"([\d.]+)%(?! interval)", output))
+    numbers = re.findall(r"([\d.]+)%(?! interval)", output.partition("by cross-validation")[2])
+    accuracy, low, high, _ = (float(number) / 100 for number in numbers)
     assert type(loaded) is clozekit.FewShotClassifier
     assert low < accuracy < loaded.score(*tiny.reviews(120))
     assert low < loaded.score(*tiny.reviews(400, seed=1)) < high + 0.05

@@ -200,20 +200,9 @@ PAIRS = list(zip(TEXTS[:8], TEXTS[8:16], strict=True))
     ],
 )
 def test_each_effort_has_the_views_that_suit_the_task_even_after_saving(
-    model, embedder, entailment, tmp_path, monkeypatch, X, y, settings, views
+    tiny_hub, entailment, X, y, settings, views
 ):
-    monkeypatch.chdir(tmp_path)
-    usual = clozekit.FewShotClassifier()
-    stand_ins = {
-        usual.model: model,
-        usual.embedder: embedder,
-        usual.entailment: entailment,
-        "mine": entailment,
-    }
-    for name, folder in (
-        stand_ins | {"intfloat/e5-base-v2": embedder, "FacebookAI/roberta-large": model}
-    ).items():
-        shutil.copytree(folder, name)
+    shutil.copytree(entailment, "mine")
     fitted = clozekit.FewShotClassifier(max_epochs=1, precision="fp32", **settings).fit(X, y)
     fitted.save("saved")
     loaded = clozekit.load("saved", precision="fp32")
@@ -249,10 +238,10 @@ def test_the_labelled_rows_silence_a_second_opinion_that_misleads():
     assert (misleading, helpful > prior.share) == (0, True)
 
 
-def test_by_default_a_long_text_is_read_to_its_end_unless_max_length_is_set(make):
+def test_by_default_a_long_text_is_read_to_its_end_unless_max_windows_is_set(make):
     texts = ["the film is a story and the cast is the plot " * 30 + ending for ending in ("good", "bad")]
     whole, cut = (
-        make("blend", effort="quick", **each).fit(TEXTS, LABELS) for each in ({}, {"max_length": 64})
+        make("blend", effort="quick", **each).fit(TEXTS, LABELS) for each in ({}, {"max_windows": 1})
     )
     assert np.ptp(whole.predict_proba(texts)[:, 0]) > 1e-3 > np.ptp(cut.predict_proba(texts)[:, 0])
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import torch
 from torch import Tensor
@@ -15,16 +15,16 @@ from clozekit.data.repeats import merged, near_repeat_groups
 from clozekit.data.splits import hold_out, stratified_sample
 from clozekit.engine.task import Task
 from clozekit.engine.training import Schedule
-from clozekit.errors import unknown
 from clozekit.estimators.base import Classifier
 from clozekit.estimators.blend_held_out import Stage, held_out_logits
 from clozekit.estimators.blend_input import blend_task
 from clozekit.estimators.blend_review import blend_review
 from clozekit.estimators.blend_views import (
-    adds_views,
+    AUTO,
     check_head_fits,
     choose_views,
     fit_views,
+    scores_by_names,
     tunes,
     views_revision,
 )
@@ -33,13 +33,9 @@ from clozekit.estimators.settings import number
 from clozekit.heads.blend import HeadData, fit_head, fit_multi_label_head
 from clozekit.heads.self_training import self_train
 from clozekit.prompts.truncation import report_truncation
-from clozekit.registry import DEFAULT_MODEL, Default
 from clozekit.views.blend import Blend, read_rows, truncated_in_any
-from clozekit.views.embedding import DEFAULT_EMBEDDER
-from clozekit.views.entailment import DEFAULT_ENTAILMENT_MODEL
-from clozekit.views.view import View, features, name_vectors
+from clozekit.views.view import View, features, model_names, name_vectors
 
-EFFORTS = ("quick", "default", "best")
 _MOST_WINDOWS = 8
 _MOST_TUNING_ROWS = 1024
 _TEMPERATURE_AFTER_TUNING = 1 / 0.85
@@ -56,14 +52,19 @@ class FewShotClassifier(Classifier):
 
     Parameters
     ----------
-    model : str or path, default="FacebookAI/roberta-base"
-        A masked language model: a hub name or a folder. Naming it or `embedder` leaves just those two views.
+    model : str or path, default="auto"
+        A masked language model: a hub name or a folder. "auto" is the effort's, FacebookAI/roberta-base.
+        Naming it or `embedder` leaves just those two views.
     labels : list or dict, optional
         The classes' names, or a dict of names and descriptions. A class in it needs no labelled row.
-    embedder : str, path or None, default="sentence-transformers/all-mpnet-base-v2"
-        A sentence embedding model: a hub name or a folder. None leaves that view out.
-    entailment : str, path or None, default="MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
-        An entailment model: a hub name or a folder. None leaves it out, and naming one adds it at any effort.
+    embedder : str, path or None, default="auto"
+        A sentence embedding model: a hub name or a folder. "auto" is the effort's,
+        sentence-transformers/all-mpnet-base-v2. None leaves that view out.
+    entailment : str, path or None, default="auto"
+        An entailment model: a hub name or a folder. "auto" is the effort's, if it has one:
+        MoritzLaurer/deberta-v3-base-zeroshot-v2.0. None leaves it out, and naming one adds it at any effort.
+    views : "auto", or list of View or str, default="auto"
+        The views to use in the place of the effort's, and of `model`, `embedder` and `entailment`.
     extra_views : list of View or str, default=()
         More views for the head to learn from. A registered view may be given by its id.
     effort : {"quick", "default", "best"}, default="default"
@@ -78,8 +79,7 @@ class FewShotClassifier(Classifier):
     verbalizer : dict, optional
         Each class's label word, or a list of them. By default the classes' names, unless those are codes.
     max_windows : int, optional
-        A long row is read in up to this many windows of `max_length` tokens. By default 8, or 1 if
-        `max_length` is changed.
+        A long row is read in up to this many windows of `max_length` tokens. By default 8.
     batch_size : int, default=8
         Rows in each step of tuning.
     learning_rate : float, default=5e-5
@@ -107,6 +107,8 @@ class FewShotClassifier(Classifier):
         Whether a row may have any number of classes.
     fields_ : tuple of str
         The names of a row's texts.
+    models_ : list of str
+        The pretrained models that it uses.
     template_ : str
         The template that the fit began with.
     verbalizer_ : dict
@@ -114,7 +116,7 @@ class FewShotClassifier(Classifier):
     prompt_ : dict
         The "template" and the "verbalizer" that the fit ended with.
     curve_ : list of dict
-        Each epoch's losses in tuning the masked LM.
+        Each epoch's losses in tuning the first view.
     accuracy_ : HeldOutAccuracy or None
         Its accuracy on held-out rows, beside that of guessing. None if no labelled row has tested it.
     review_ : dict of ndarray
@@ -137,10 +139,11 @@ class FewShotClassifier(Classifier):
     'positive'
     """
 
-    model: str | os.PathLike[str] = field(default=Default(DEFAULT_MODEL), kw_only=False)
+    model: str | os.PathLike[str] = field(default=AUTO, kw_only=False)
     labels: Sequence[Any] | Mapping[Any, str | None] | None = None
-    embedder: str | os.PathLike[str] | None = field(default=Default(DEFAULT_EMBEDDER))
-    entailment: str | os.PathLike[str] | None = field(default=Default(DEFAULT_ENTAILMENT_MODEL))
+    embedder: str | os.PathLike[str] | None = AUTO
+    entailment: str | os.PathLike[str] | None = AUTO
+    views: Sequence[View | str] | str = AUTO
     extra_views: Sequence[View | str] = ()
     effort: str = "default"
     class_weight: str | Mapping[Any, float] | None = None
@@ -252,21 +255,26 @@ class FewShotClassifier(Classifier):
         audit: Any = None,
     ) -> Task:
         """Check the settings and the arguments of `fit`, as far as can be done without loading weights."""
-        if self.effort not in EFFORTS:
-            raise unknown("effort", str(self.effort), EFFORTS)
+        choose_views(self)
         task = blend_task(self, X, y, validation, sample_weight, unlabelled, audit)
         class_weights(self.class_weight, task.examples, task.classes.tolist(), self.labels)
         for view in choose_views(self, task):
             view.check()
-        # Someone who sets max_length wants the cost bounded by it.
-        usual = _MOST_WINDOWS if self.max_length == Classifier.max_length else 1
-        return replace(task, max_windows=int(self.max_windows or usual))
+        return replace(task, max_windows=int(self.max_windows or _MOST_WINDOWS))
 
     def restore_network(self, state: dict[str, Any]) -> Blend:
         return Blend.from_state(state)
 
     def model_revision(self) -> str:
         return views_revision(self)
+
+    def first_model(self) -> str:
+        """For studies: the name of the first pretrained model that a fit would use."""
+        return model_names(choose_views(self))[0]
+
+    @property
+    def models_(self) -> list[str]:
+        return model_names(cast(Blend, self.network_).all_views)
 
     def _head_data(
         self,
@@ -278,10 +286,9 @@ class FewShotClassifier(Classifier):
         names: list[Tensor | None],
     ) -> HeadData:
         each = [features(*parts) for parts in zip(views, vectors, names, strict=True)]
-        uses_names = self.labels is not None or adds_views(self)
         numbers = torch.tensor([groups[text_key(row)] for row in examples.rows], dtype=torch.int64)
         targets, weights = task.targets(examples), task.weights(examples)
-        return HeadData(each, targets, weights, len(task.classes), uses_names, numbers)
+        return HeadData(each, targets, weights, len(task.classes), scores_by_names(self), numbers)
 
 
 def _tuning_rows(task: Task, examples: Examples) -> tuple[Examples, Examples | None]:

@@ -12,7 +12,7 @@ from clozekit.data.label_inputs import as_labels, class_array, indicator_columns
 from clozekit.data.recoding import are_class_indices, recoded_names
 from clozekit.engine.task import Task
 from clozekit.errors import InputError, listing
-from clozekit.estimators.blend_views import adds_views
+from clozekit.estimators.blend_views import AUTO, scores_by_names
 from clozekit.estimators.tasks import labelled_task, unlabelled_task
 from clozekit.labels import Label, matching_class
 from clozekit.progress import log
@@ -44,7 +44,8 @@ def blend_task(
         names = list(numbered.values()) if numbered else task.classes.tolist()
     more = [] if unlabelled is None else as_rows(unlabelled, task.fields, "unlabelled", task.has_column_names)
     task = replace(task, unlabelled=_unlabelled_sample(task, task.unlabelled + more, estimator.effort))
-    if described is None and not adds_views(estimator) and not task.examples.is_multi_label:
+    # Otherwise the masked LM's label words stand for the names.
+    if not (scores_by_names(estimator) or estimator.views != AUTO or task.examples.is_multi_label):
         return task
     return _with_class_names(task, names, [(described or {}).get(name) for name in names])
 

@@ -19,6 +19,7 @@ Only `fit(X, y)` and `predict(X)` are required. The rest of the public face is o
 - `note`: a sentence to show beside its results.
 - `check_input(X, y)`: raises InputError for any fault that can be seen without training.
 - `model_revision()`: a string that changes whenever its pretrained weights do.
+- `first_model()`: the name of its main pretrained model, where its setting `model` does not say.
 - `predict_proba(X)` with `classes_`: gives a study the calibration error.
 - `predict_is_argmax`: True if `predict` is the argmax of `predict_proba`, so that one call gives both.
 - After a fit: `hardware_` (a dict), `curve_` (a dict of numbers for each epoch) and `prompt_` (a dict).
@@ -62,6 +63,12 @@ def model_revisions(estimator: Any) -> str:
     return ",".join(
         part.model_revision() for part in components(estimator) if hasattr(part, "model_revision")
     )
+
+
+def model_name(estimator: Any) -> Any:
+    """The pretrained model that it uses first, or else its `model`, which may be anything, or ""."""
+    ask = getattr(estimator, "first_model", None)
+    return ask() if ask else getattr(estimator, "model", "")
 
 
 def device_of(estimator: Any) -> str:

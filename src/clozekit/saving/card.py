@@ -1,6 +1,5 @@
 """A saved model's card. Of all that the user gave, it holds the classes' names alone."""
 
-import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from clozekit.engine.hub import find_card, is_downloaded
 from clozekit.metrics import wilson_interval
 from clozekit.saving.privacy import privacy_notice
 from clozekit.text import printable
-from clozekit.views.view import View
+from clozekit.views.view import View, model_names
 
 _MOST_CLASSES = 200
 _LOCAL = "A model from a local folder"
@@ -68,8 +67,7 @@ clozekit serve MODEL
 
 def model_card(estimator: Any, method: str, views: Sequence[View]) -> str:
     """`views` are those of the estimator's network, if it has any."""
-    names = (getattr(part, "model", None) for part in views or [estimator])
-    bases = list(dict.fromkeys(str(name) for name in names if isinstance(name, str | os.PathLike)))
+    bases = model_names(views or [estimator])
     on_hub = [name for name in bases if is_downloaded(name)]
     metadata = ModelCardData(
         library_name="clozekit",

@@ -69,8 +69,6 @@ class Packer:
         match value:
             case np.generic():
                 return value.item()
-            case registry.Default():
-                return {"$default": str(value)}
             case None | str() | int() | float():
                 return value
             case os.PathLike() | torch.device():
@@ -178,8 +176,8 @@ class Unpacker:
 
     def unpack(self, value: Any) -> Any:
         match value:
-            case {"$default": name}:
-                return registry.Default(name)
+            case {"$default": _}:  # How format 2 first marked a model that the user had not named.
+                return "auto"
             case {"$tensor": name}:
                 return self._tensors[name]
             case {"$array": name}:
@@ -224,10 +222,10 @@ class Unpacker:
 
 def _is_local_path(name: str, setting: Any) -> bool:
     """Whether a setting names a file or a folder. A word that happens to name one is no path."""
-    if not isinstance(setting, str | os.PathLike) or isinstance(setting, registry.Default):
+    if not isinstance(setting, str | os.PathLike):
         return False
     if name in _MODEL_SETTINGS:
-        return not is_hub_name(setting)
+        return setting != "auto" and not is_hub_name(setting)
     return isinstance(setting, os.PathLike) or (len(Path(setting).parts) > 1 and os.path.lexists(setting))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from clozekit.heads.blend import BlendHead
 from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.verbalizer import Verbalizer
 from clozekit.views.cloze import ClozeView
+from clozekit.views.embedding import EmbeddingView
 from clozekit.views.reranker import Reranker
 from clozekit.views.view import View, row_vectors
 
@@ -22,7 +23,6 @@ _ROWS_AT_ONCE = 512
 @dataclass(frozen=True)
 class Blend:
     views: list[View]
-    """The first is a `ClozeView`."""
     head: BlendHead
     reranker: Reranker | None = None
 
@@ -46,21 +46,31 @@ class Blend:
         return truncated_in_any(self.views, rows)
 
     def describe(self) -> dict[str, Any]:
+        if self.verbalizer is None:
+            return {}
         words = {str(label): words for label, words in self.verbalizer.words.items()}
         return {"template": self.pattern.template, "verbalizer": words}
 
     @property
     def pattern(self) -> Pattern:
-        return cast(ClozeView, self.views[0]).pattern_
+        """The first masked LM's, or else the first embedder's."""
+        if cloze := first_cloze(self.views):
+            return cloze.pattern_
+        return next(view for view in self.views if isinstance(view, EmbeddingView)).pattern
 
     @property
-    def verbalizer(self) -> Verbalizer:
-        return cast(ClozeView, self.views[0]).verbalizer_
+    def verbalizer(self) -> Verbalizer | None:
+        cloze = first_cloze(self.views)
+        return cloze.verbalizer_ if cloze else None
+
+    @property
+    def all_views(self) -> list[View]:
+        """The head's views, and the reranker's."""
+        return [*self.views, self.reranker.view] if self.reranker else self.views
 
     @property
     def backbones(self) -> list[Backbone]:
-        views = [*self.views, self.reranker.view] if self.reranker else self.views
-        return [backbone for view in views for backbone in view.backbones]
+        return [backbone for view in self.all_views for backbone in view.backbones]
 
     def state(self) -> dict[str, Any]:
         return {
@@ -73,6 +83,10 @@ class Blend:
     def from_state(cls, state: dict[str, Any]) -> "Blend":
         reranker = Reranker.from_state(state["reranker"]) if state.get("reranker") else None
         return cls(state["views"], BlendHead.from_state(state["head"]), reranker)
+
+
+def first_cloze(views: Sequence[View]) -> ClozeView | None:
+    return next((view for view in views if isinstance(view, ClozeView)), None)
 
 
 def read_rows(views: Sequence[View], rows: Sequence[Row], advance: Callable[[int], None]) -> list[Tensor]:

@@ -28,7 +28,15 @@ _TRUST_IN_LABEL_WORDS = NameTrust(in_ridge=0.2, share=0.6, centring=1.0)
 
 @dataclass(eq=False, repr=False)
 class ClozeView(View):
-    """The model's vector at the mask of the task's template. A class's vector is that of its label words."""
+    """The model's vector at the mask of the task's template. A class's vector is that of its label words.
+
+    Parameters
+    ----------
+    model : str or path
+        A masked language model: a hub name or a folder.
+    frozen : bool, default=False
+        Never tune it. Otherwise it is tuned unless the effort is "quick".
+    """
 
     model: str | os.PathLike[str]
     frozen: bool = False

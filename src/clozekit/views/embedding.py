@@ -36,11 +36,19 @@ class EmbeddingView(View):
     """An embedding model's vector for a text. For a pair: how the two differ, and how alike they are.
 
     A sentence-transformers model says how to make the vector. For any other, it is the last layer's mean.
+
+    Parameters
+    ----------
+    model : str or path
+        A sentence embedding model: a hub name or a folder.
+    prompt : str, optional
+        What goes before each text, for a model that needs it and does not say so itself.
+    frozen : bool, default=False
+        Never tune it. Otherwise it is tuned unless the effort is "quick".
     """
 
     model: str | os.PathLike[str]
     prompt: str | None = None
-    """What goes before each text, for a model that needs it and does not say so itself."""
     frozen: bool = False
 
     def fit(self, task: Task) -> Self:
@@ -79,12 +87,12 @@ class EmbeddingView(View):
         examples = replace(examples, rows=self._prompted(examples.rows))
         validation = validation and replace(validation, rows=self._prompted(validation.rows))
         return tune_upper_half(
-            self.embedder_, self._read, self._pattern, task, examples, validation, schedule
+            self.embedder_, self._read, self.pattern, task, examples, validation, schedule
         )
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         columns = (self._prompted([(text,) for text in texts]) for texts in zip(*rows, strict=True))
-        return {row: length for column in columns for row, length in self._pattern.truncated(column).items()}
+        return {row: length for column in columns for row, length in self.pattern.truncated(column).items()}
 
     def check(self) -> None:
         describe(self.model)
@@ -101,7 +109,7 @@ class EmbeddingView(View):
         return f"{revision}-{digest([model_revision(folder) for folder in local if folder.is_dir()])}"
 
     @cached_property
-    def _pattern(self) -> Pattern:
+    def pattern(self) -> Pattern:
         longest = min(self.max_length_, self.embedder_.longest_input)
         return Pattern(self.embedder_.tokenizer, ["text"], longest, max_windows=self.max_windows_)
 
@@ -109,7 +117,7 @@ class EmbeddingView(View):
         def embed(batch: Batch) -> Tensor:
             return self._read(self.embedder_, batch)
 
-        windows = self._pattern.windows(self._prompted(rows))
+        windows = self.pattern.windows(self._prompted(rows))
         return window_means(infer_cached(self.embedder_, embed, windows), windows)
 
     def _read(self, backbone: Backbone, batch: Batch) -> Tensor:

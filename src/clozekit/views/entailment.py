@@ -18,18 +18,23 @@ from clozekit.prompts.pattern import Pattern
 from clozekit.views.reuse import frozen_backbone, infer_cached
 from clozekit.views.view import View
 
-DEFAULT_ENTAILMENT_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
-
 
 @dataclass(eq=False, repr=False)
 class EntailmentView(View):
     """The log-odds that a text entails a hypothesis that names a class.
 
-    That costs a pass of the model for each class, so a `Reranker` asks about only a few. A pair takes one
-    pass: the model reads the pair itself, and the view is the vector from which it would give its verdict.
+    That costs a pass of the model for each class, so it is asked only about the likeliest few. A pair takes
+    one pass: the model reads the pair itself, and the view is the vector from which it gives its verdict.
+
+    Parameters
+    ----------
+    model : str or path, default="MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+        An entailment model: a hub name or a folder. It is never tuned.
+    hypothesis : str, default="This text is about {}."
+        What it judges, with a class's name in the place of "{}".
     """
 
-    model: str | os.PathLike[str] = DEFAULT_ENTAILMENT_MODEL
+    model: str | os.PathLike[str] = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
     hypothesis: str = "This text is about {}."
 
     def fit(self, task: Task) -> Self:

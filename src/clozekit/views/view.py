@@ -99,6 +99,12 @@ class View(BaseEstimator):
         return [value for value in vars(self).values() if isinstance(value, Backbone)]
 
 
+def model_names(views: Sequence[object]) -> list[str]:
+    """The pretrained models that some views name in their setting `model`, each once."""
+    names = (getattr(view, "model", None) for view in views)
+    return list(dict.fromkeys(str(name) for name in names if isinstance(name, str | os.PathLike)))
+
+
 def row_vectors(view: View, rows: Sequence[Row]) -> Tensor:
     """What the view's `transform` gives, checked, as the head takes it."""
     return _checked(view.transform(rows), f"{type(view).__name__}.transform", len(rows), "rows")

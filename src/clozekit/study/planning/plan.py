@@ -94,7 +94,7 @@ class Planner:
         _check_input(estimator, splits[0].train)
         note = getattr(estimator, "note", None)
         uses_validation = trial is not None or protocol.needs_validation(estimator)
-        model = getattr(models[0] if models else estimator, "model", "")
+        model = protocol.model_name(models[0] if models else estimator)
         template = Record(
             key="",
             dataset=dataset.name,

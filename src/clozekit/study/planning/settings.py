@@ -6,7 +6,14 @@ from typing import Any
 from clozekit.data.sources.catalog import Settings
 from clozekit.data.sources.datasets import Dataset
 from clozekit.errors import InputError, unknown
-from clozekit.estimators.protocol import PROMPT, applicable, catalog_settings, configured, parameters
+from clozekit.estimators.protocol import (
+    PROMPT,
+    applicable,
+    catalog_settings,
+    configured,
+    model_name,
+    parameters,
+)
 from clozekit.progress import log
 from clozekit.registry import method_ids
 from clozekit.study.planning.design import Design
@@ -62,7 +69,7 @@ class Configurer:
         is_built_in = self.methods[name] == parent
         from_catalog = catalog_settings(parent, estimator, dataset.entry)
         layers = {PAPER_PROMPT_NOTE: from_catalog if is_built_in else inheritable(from_catalog, estimator)}
-        model = str(given.get("model", getattr(estimator, "model", "")))
+        model = str(given.get("model", model_name(estimator)))
         tuned_as = [name] if is_built_in else [name, parent]
         for choice in self.choices.matching(dataset, model, tuned_as, k) if tuned else []:
             taken = applicable if is_built_in or choice.method == name else inheritable

@@ -7,7 +7,7 @@ from statistics import fmean
 from clozekit.data.sources.catalog import Settings
 from clozekit.data.sources.datasets import Dataset
 from clozekit.errors import InputError
-from clozekit.estimators.protocol import PROMPT, parameters
+from clozekit.estimators.protocol import PROMPT, model_name, parameters
 from clozekit.progress import log
 from clozekit.study.defaults import GRID
 from clozekit.study.planning.plan import Planner
@@ -110,7 +110,7 @@ class Tuner:
 
     def _save_choice(self, dataset: Dataset, name: str, k: int, trials: list[Trial], is_prompt: bool) -> None:
         if trials:
-            model = str(getattr(self.planner.configurer.estimator(dataset, name, k)[0], "model", ""))
+            model = str(model_name(self.planner.configurer.estimator(dataset, name, k)[0]))
             self.planner.choices.add(
                 Choice(
                     dataset.name,

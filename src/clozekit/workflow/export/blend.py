@@ -73,7 +73,7 @@ def _embedding(view: EmbeddingView, name: str, writer: Writer) -> State:
 
     return {
         "kind": "embedding",
-        "reader": writer.reader(name, view.embedder_, view._pattern.row_tokenizer, outputs),
+        "reader": writer.reader(name, view.embedder_, view.pattern.row_tokenizer, outputs),
         "prompt": view.prompt_,
         "lower_case": view.lower_case_,
         "cosine_weight": _COSINE_WEIGHT,

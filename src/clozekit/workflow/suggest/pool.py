@@ -15,10 +15,14 @@ from clozekit import progress
 from clozekit.data.examples import Examples, Row
 from clozekit.data.inputs import as_rows
 from clozekit.engine.objective import MULTI_LABEL, SINGLE_LABEL
+from clozekit.estimators.blend_views import AUTO, choose_views
 from clozekit.estimators.protocol import labels_for
 from clozekit.heads.herding import herd, uncertainties
 from clozekit.labels import Label
 from clozekit.views.blend import read_rows
+from clozekit.views.cloze import ClozeView
+from clozekit.views.embedding import EmbeddingView
+from clozekit.views.entailment import EntailmentView
 from clozekit.views.view import row_vectors
 
 MOST_CANDIDATES = 5000
@@ -41,11 +45,20 @@ class Pool:
 
     def __init__(self, estimator: Any, fields: tuple[str, ...]) -> None:
         """`estimator` is a `FewShotClassifier`, for its settings."""
-        self.estimator, self._fields = clone(estimator).set_params(effort="quick", entailment=None), fields
+        self.estimator, self._fields = clone(estimator).set_params(effort="quick"), fields
         # Frozen models' vectors do not depend on the classes, which may not be known yet. So any two will do.
         blank = clone(self.estimator).set_params(
             labels=["yes", "no"], verbalizer=None, class_weight=None, extra_views=()
         )
+        if estimator.views == AUTO:
+            self.estimator.entailment = blank.entailment = None
+        else:
+            views = choose_views(estimator)
+            blank.views = [view for view in views if isinstance(view, ClozeView | EmbeddingView)]
+            others = [
+                view for view in views if not isinstance(view, ClozeView | EmbeddingView | EntailmentView)
+            ]
+            self.estimator.set_params(views=blank.views, extra_views=others)
         self._reader = blank.fit(self._frame([("text",) * len(fields)]))
         self._vectors: dict[Row, tuple[Tensor, ...]] = {}
 

@@ -1,0 +1,62 @@
+"""The settings that choose the default method's views."""
+
+import json
+
+import numpy as np
+import pytest
+
+import clozekit
+import tiny
+from clozekit import FewShotClassifier, InputError
+from clozekit.parts import ClozeView, EmbeddingView, NgramView
+
+TEXTS, LABELS = tiny.reviews(16)
+FOUR_MODELS = [
+    "FacebookAI/roberta-base",
+    "sentence-transformers/all-mpnet-base-v2",
+    "intfloat/e5-base-v2",
+    "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
+]
+
+
+def test_equal_settings_give_equal_models(tiny_hub):
+    first = FewShotClassifier(max_epochs=1, precision="fp32")
+    second = FewShotClassifier(**json.loads(json.dumps(first.get_params())))
+    assert first.fit(TEXTS, LABELS).models_ == second.fit(TEXTS, LABELS).models_ == FOUR_MODELS
+    assert np.array_equal(first.predict_proba(TEXTS), second.predict_proba(TEXTS))
+
+
+def test_a_study_records_the_model_that_auto_stands_for(tiny_hub, tmp_path):
+    study = clozekit.compare(
+        tiny.reviews(40), ["blend"], k=2, seeds=13, out=tmp_path / "study", settings={"effort": "quick"}
+    )
+    assert study.results["model"].tolist() == FOUR_MODELS[:1]
+
+
+def test_listed_views_need_no_masked_lm(embedder, tmp_path):
+    clf = FewShotClassifier(views=[NgramView(), EmbeddingView(embedder)], max_epochs=1, precision="fp32")
+    assert len(clozekit.suggest(TEXTS, 5, clf, y=[*LABELS[:6], *[None] * 10])) == 5
+    assert clf.fit(TEXTS, LABELS).models_ == [embedder]
+    assert clf.score(TEXTS, LABELS) > 0.85
+    clf.save(tmp_path / "saved")
+    clozekit.export(clf, tmp_path / "export")
+    for folder in "saved", "export":
+        loaded = clozekit.load(tmp_path / folder, precision="fp32")
+        np.testing.assert_allclose(loaded.predict_proba(TEXTS), clf.predict_proba(TEXTS), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"views": [NgramView()]}, "must hold a ClozeView or an EmbeddingView"),
+        ({"views": "ngrams"}, "must be a list"),
+        ({"views": [ClozeView("a/b")], "embedder": None}, "leave out embedder"),
+    ],
+)
+def test_mistakes(settings, message):
+    with pytest.raises(InputError, match=message):
+        FewShotClassifier(**settings).fit(TEXTS, LABELS)
+
+
+def test_max_length_leaves_the_number_of_windows_alone(make):
+    assert make("blend", max_length=32).check_input(TEXTS, LABELS).max_windows == 8
