@@ -1,7 +1,9 @@
 """Scores over a whole test set, and their intervals."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import eq
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +12,7 @@ from clozekit.labels import Label
 
 Z_95 = 1.959963984540054
 """95% of a normal distribution lies within this many standard deviations of its mean."""
+_Z_99 = 2.576
 VARIANCE_INFLATION = 1.5
 """In cross-validation each row trains the fits that score the others, so their errors go together. On 50 to
 120 rows of thirteen tasks, the accuracy's variance was about 1.4 times a share's."""
@@ -92,6 +95,23 @@ def _matthews(hits: NDArray, actual: NDArray, claimed: NDArray) -> NDArray:
     covariance = hits.sum(axis=-1) * rows - (actual * claimed).sum(axis=-1)
     variances = (rows**2 - (actual**2).sum(axis=-1)) * (rows**2 - (claimed**2).sum(axis=-1))
     return covariance / np.sqrt(np.maximum(variances, 1))
+
+
+def are_even(class_sizes: Sequence[int]) -> bool:
+    """Whether the classes have so nearly the same number of rows that those were probably drawn by class."""
+    return len(class_sizes) > 1 and max(class_sizes) <= 1.1 * float(np.median(class_sizes)) + 1
+
+
+def beats_chance(predicted: Sequence[Hashable], labels: Sequence[Hashable]) -> bool:
+    """Whether answers agree with the labels by more than luck would, in all but one case in a hundred.
+
+    It tests Cohen's kappa (Fleiss, Cohen and Everitt 1969), which unlike accuracy is fair to uneven classes.
+    """
+    rows, answers = len(labels), Counter(predicted)
+    shares = np.array([(size, answers[label]) for label, size in Counter(labels).items()]) / rows
+    agreement, by_luck = sum(map(eq, predicted, labels)) / rows, shares.prod(1).sum()
+    variance = (by_luck + by_luck**2 - shares.prod(1) @ shares.sum(1)) / rows
+    return bool(agreement - by_luck >= _Z_99 * math.sqrt(max(variance, 1e-12)))
 
 
 def wilson_interval(share: float, rows: float) -> tuple[float, float]:

@@ -52,6 +52,36 @@ def test_rows_that_are_alone_in_their_class_count_as_errors(quick):
     assert tailed.accuracy <= 1 - (tailed.rows - without.rows) / tailed.rows
 
 
+def test_a_trained_method_counts_its_untested_rare_classes_as_errors(make):
+    texts, labels = tiny.reviews(160)
+    clf = make("finetune", max_epochs=1).fit(texts, [*labels[:120], *(f"rare {n // 2}" for n in range(40))])
+    assert clf.accuracy_.rows >= 28
+    assert clf.accuracy_.accuracy <= 0.76
+    assert "even by class" not in clf.accuracy_.basis
+
+
+def test_a_repeat_keeps_its_audit_mark_and_its_commonest_label(quick):
+    plain = quick().fit(TEXTS[:40], LABELS[:40], audit=np.arange(40) < 20).accuracy_
+    texts, labels = TEXTS[:40] * 10, LABELS[:40] * 9 + LABELS[1:41]
+    voted = quick().fit(texts, labels, audit=np.isin(np.arange(400), range(40, 60))).accuracy_
+    assert voted.basis == plain.basis
+    assert voted.accuracy == pytest.approx(plain.accuracy, abs=0.11)
+
+
+def test_a_few_audit_rows_pass_nothing(quick):
+    cutoff = quick().fit(TEXTS, LABELS, audit=np.arange(100) < 3).review_cutoff(0.5)
+    assert (cutoff.coverage, "An estimate takes 10" in cutoff.message) == (0, True)
+
+
+def test_a_student_of_its_teachers_own_texts_promises_no_more_rows(quick, embedder):
+    texts, labels = tiny.reviews(300)
+    teacher = quick().fit(texts, labels)
+    student = clozekit.distill(teacher, texts, static=True, model=embedder)
+    assert all(
+        student.review_cutoff(t).coverage <= teacher.review_cutoff(t).coverage for t in (0.8, 0.9, 0.95)
+    )
+
+
 def test_unlabelled_texts_do_not_hand_a_row_its_own_label(quick):
     alone = quick().fit(TEXTS[:30], SHUFFLED[:30])
     self_trained = quick().fit(TEXTS[:30], SHUFFLED[:30], unlabelled=tiny.reviews(200, seed=4)[0])
@@ -110,6 +140,13 @@ def test_fit_stops_where_a_guessed_column_cannot_be_told_from_chance(fit, tmp_pa
 
     named = fit("--label", column, **columns)
     assert (named.status, "Held-out accuracy" in named.out, "Always guessing" in named.out) == (0, True, True)
+
+
+def test_a_method_with_no_held_out_rows_stops_there_too(cli, model, tmp_path):
+    options = "--out", tmp_path / "model", "--method", "manual", "--model", model, "--set", "max_epochs=0"
+    for column, status in (SHUFFLED, 2), (LABELS, 0):
+        pd.DataFrame({"text": TEXTS, "channel": column}).to_csv(tmp_path / "sheet.csv", index=False)
+        assert cli("fit", tmp_path / "sheet.csv", *options).status == status
 
 
 def test_fit_keeps_a_guessed_column_that_the_texts_explain(fit):

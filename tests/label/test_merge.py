@@ -101,13 +101,22 @@ def test_a_spreadsheet_that_stays_open_saves_again_and_again_over_a_restart(desk
     assert first.labels() == each([0, 1, 2, 3, 4, 10], "negative")
 
 
-@pytest.mark.parametrize("cleared", [[0], [8], [1, 3, 5], [0, 1, 2, 3, 4]])
+@pytest.mark.parametrize("cleared", [[0], [7], [1, 3, 5], [0, 1, 2, 3]])
 def test_a_label_cleared_in_a_fresh_copy_stays_cleared(desk, cleared):
     (desk := desk()).label(range(10), "negative")
     rows = desk.open()
     rows.loc[cleared, "label"], rows.loc[30, "label"] = None, "positive"
     desk.save(rows)
     assert desk.labels() == each(set(range(10)) - set(cleared), "negative") | {30: "positive"}
+
+
+@pytest.mark.parametrize("typed", [[1], [2], [3, 6, 9]])
+def test_typing_a_few_of_the_same_labels_in_a_stale_copy_clears_none(desk, typed):
+    rows = (desk := desk()).open()
+    desk.label(range(10), "negative")
+    rows.loc[typed, "label"] = "negative"
+    desk.save(rows)
+    assert desk.labels() == each(range(10), "negative")
 
 
 def test_typing_the_same_labels_in_a_stale_copy_does_not_make_it_fresh(desk):

@@ -79,9 +79,7 @@ def fit(
     if accuracy := getattr(estimator, "accuracy_", None):
         print(f"Held-out {'exact match' if estimator.multi_label_ else 'accuracy'}: {accuracy}")
     elif not fitted.folds:
-        print(
-            "Its accuracy is unknown, since no labelled row was held out. `clozekit check` can estimate it."
-        )
+        print("Its accuracy is unknown, since no labelled row was held out.")
     if fitted.folds:
         estimate = estimate_on(fitted.folds, estimator, fitted.unlabelled)
         low, high = estimate.interval

@@ -2,7 +2,7 @@
 
 The rows that `suggest` picks are good to learn from and bad to measure on: they are hard, and say nothing of
 how common each class is. So a share of the rows that it offers are simply the next ones in the sorted order
-of `text_id`. An id is a hash, so that order is a shuffle, which labelling or moving rows does not change.
+of `audit_key`. That is a hash, so its order is a shuffle, which labelling or moving rows does not change.
 
 A sheet records its audit rows as `MARK` in a column called `COLUMN`, or `audit_2` if the user has a column of
 that name. `ColumnFinder.audit_column` finds it.
@@ -20,11 +20,25 @@ from clozekit.errors import InputError
 from clozekit.files.layout.names import AUDIT_COLUMN as COLUMN
 from clozekit.files.layout.names import AUDIT_MARK as MARK
 
-__all__ = ["AUDIT_SHARE", "COLUMN", "MARK", "audit_mask", "audit_turns", "checked_audit", "is_audit_turn"]
+__all__ = [
+    "AUDIT_SHARE",
+    "COLUMN",
+    "MARK",
+    "audit_key",
+    "audit_mask",
+    "audit_turns",
+    "checked_audit",
+    "is_audit_turn",
+]
 
 AUDIT_SHARE = 0.4
 _LEAST_LOG_LIKELIHOOD_RATIO = 12.0
 """Rows that `suggest` did not draw reach it less than once in a thousand sheets."""
+
+
+def audit_key(identifier: str) -> str:
+    """What audit rows are sorted by, from a `text_id`. It is unrelated to the order that picks come from."""
+    return identifier[::-1]
 
 
 def is_audit_turn(offered: int, audited: int, share: float = AUDIT_SHARE) -> bool:
@@ -52,16 +66,15 @@ def audit_mask(examples: Examples) -> NDArray[np.bool_]:
     """Which of the labelled rows are audit rows: those that are marked, or else those that show it.
 
     The marks are lost when labels are copied to another sheet, or go through Python's `suggest`. But audit
-    rows have the lowest ids of their sheet, while the ids of other rows are spread evenly. So they are the
-    dense run at the start of the sorted ids, if there is one.
+    rows have the lowest keys of their sheet, while the keys of other rows are spread evenly. So they are the
+    dense run at the start of the sorted keys, if there is one.
     """
     if examples.audit is not None:
         return np.array(examples.audit, dtype=bool)
-    ids = np.array([int(text_id(row), 16) for row in examples.rows], dtype=float)
-    distinct = np.unique(ids)
+    keys = np.array([int(audit_key(text_id(row)), 16) for row in examples.rows], dtype=float)
+    distinct = np.unique(keys)
     if len(distinct) < 2:
-        return np.zeros(len(ids), dtype=bool)
-    # Relative to the highest id, because in a large sheet `suggest` picks only among the lowest few thousand.
+        return np.zeros(len(keys), dtype=bool)
     expected, found = distinct[:-1] / distinct[-1], np.arange(1, len(distinct)) / (len(distinct) - 1)
     ratios = len(found) * (rel_entr(found, expected) + rel_entr(1 - found, 1 - expected)) * (found > expected)
-    return (ids <= distinct[ratios.argmax()]) & (ratios.max() >= _LEAST_LOG_LIKELIHOOD_RATIO)
+    return (keys <= distinct[ratios.argmax()]) & (ratios.max() >= _LEAST_LOG_LIKELIHOOD_RATIO)

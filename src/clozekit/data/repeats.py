@@ -102,14 +102,16 @@ def merged(examples: Examples) -> Examples:
 
     So repeating a text adds no evidence, and the commonest of its labels still wins.
     """
-    weights, kept = examples.row_weights(), {}
+    weights, kept, audit = examples.row_weights(), {}, {}
     texts = copies(examples).values()
     for rows in texts:
         for label in dict.fromkeys(examples.labels[i] for i in rows):
             alike = [i for i in rows if examples.labels[i] == label]
             kept[alike[0]] = sum(weights[i] for i in alike) / len(rows)
+            audit[alike[0]] = any(map(examples.is_audit, alike))
     order, scale = sorted(kept), len(texts) / (sum(kept.values()) or 1)
-    return replace(examples.take(order), weights=[scale * kept[i] for i in order])
+    marks = examples.audit and [audit[i] for i in order]
+    return replace(examples.take(order), weights=[scale * kept[i] for i in order], audit=marks)
 
 
 def near_repeat_groups(rows: Sequence[Row]) -> NDArray[np.intp]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from clozekit.data.examples import Examples
+from clozekit.data.repeats import conflicts
 from clozekit.engine.task import Task
 from clozekit.heads.blend import BlendHead, HeadData
 from clozekit.heads.review import MOST_ROWS
@@ -42,6 +43,8 @@ def held_out_logits(
     rows = [rows[i] for i in np.random.RandomState(task.seed).permutation(len(rows))]
     # Audit rows come first: to stand for their groups, and to be kept if there are too many rows.
     rows.sort(key=lambda each: not stages[each[0]].examples.is_audit(each[1]))
+    outvoted = [_outvoted(stage.examples) for stage in stages]
+    rows = [(number, row) for number, row in rows if row not in outvoted[number]]
     tuned = set(groups[1]) if untuned else set()
     chosen: dict[int, tuple[int, int]] = {}
     for number, row in rows:
@@ -58,3 +61,9 @@ def held_out_logits(
             alone = stage.data.are_alone[positions]
             logits[-1][alone, stage.data.targets[positions][alone]] = _NO_SUCH_CLASS
     return examples, torch.cat(logits)
+
+
+def _outvoted(examples: Examples) -> set[int]:
+    """The rows of texts that have several labels, but for each text's weightiest."""
+    weights = examples.row_weights()
+    return {row for rows in conflicts(examples) for row in sorted(rows, key=weights.__getitem__)[:-1]}

@@ -48,6 +48,14 @@ def prompt_review(network: Any, task: Task) -> State:
     logits, vectors = read(network, held_out.rows, lambda rows: None)
     probabilities, targets = task.objective.probabilities(logits), task.targets(held_out).numpy()
     answers = review.HeldOut.of(probabilities, targets, held_out.audit)
+    if task.validation is None:
+        # A class too small to hold out any row stands for those not seen yet, so its share counts as errors.
+        tested = held_out.counts()
+        rare = trained.take(row for row, label in enumerate(trained.labels) if label not in tested)
+        rare = rare.take(range(round(len(rare) * len(held_out) / (labelled_rows - len(rare)))))
+        answers = answers.with_errors(
+            task.targets(rare).tolist(), [rare.is_audit(i) for i in range(len(rare))]
+        )
     unseen = [view[novelty.reference_rows(targets, is_other)] for view in vectors]
     state = review.cutoff_state(review.evidence_of(answers, labelled_rows), False, answers)
     return state | network_novelty(network, task, typical.rows, classes, unseen, is_other)

@@ -9,7 +9,6 @@ otherwise. A cutoff that is too low costs more than one that is too high, so the
 standard deviation of its posterior, by Laplace's approximation. The fewer the rows, the more that is.
 """
 
-import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -21,9 +20,9 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
-from clozekit.metrics import VARIANCE_INFLATION, wilson_interval
+from clozekit.metrics import VARIANCE_INFLATION, are_even, beats_chance, wilson_interval
 from clozekit.runtime.answers import confidences
-from clozekit.runtime.cutoff import Basis, Evidence, Floats, expected_accuracies
+from clozekit.runtime.cutoff import FEWEST_AUDIT_ROWS, Basis, Evidence, Floats, expected_accuracies
 
 State = dict[str, NDArray[Any]]
 
@@ -42,8 +41,6 @@ _LUCK = 20.0
 """A few rows can share some accident, and all look right when left out in turn: on training pools, 16 of 16
 did for a model that was right on 71%. So this, over the square of their number, is taken off the estimate."""
 _FEWEST_UNLABELLED = 30
-_LEAST_Z_SCORE = 2.6
-"""Answers that owe nothing to the labels reach it about once in a hundred fits."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +64,16 @@ class HeldOut:
         marks = np.array(audit or [False] * len(targets), dtype=bool)
         return cls(confidences(probabilities, multi_label), predicted, labels, marks)
 
+    def with_errors(self, labels: Sequence[Hashable], audit: Sequence[bool]) -> Self:
+        """With some more rows that count as wrong. Their confidences are unknown, so they span ours."""
+        confidence = np.quantile(self.confidence, (np.arange(len(labels)) + 0.5) / max(1, len(labels)))
+        return type(self)(
+            np.append(self.confidence, confidence),
+            [*self.predicted, *[None] * len(labels)],
+            [*self.labels, *labels],
+            np.append(self.audit, np.array(audit, dtype=bool)),
+        )
+
     @property
     def right(self) -> Floats:
         return np.array([a == b for a, b in zip(self.predicted, self.labels, strict=True)], dtype=float)
@@ -81,8 +88,7 @@ class HeldOut:
     def basis(self) -> Basis:
         if self.audit.any():
             return Basis.AUDIT_ROWS
-        sizes = list(Counter(self.labels).values())
-        is_even = len(sizes) > 1 and max(sizes) <= 1.1 * np.median(sizes) + 1
+        is_even = are_even(list(Counter(self.labels).values()))
         return Basis.EVEN_ROWS if is_even and not isinstance(self.labels[0], tuple) else Basis.LABELLED_ROWS
 
 
@@ -129,8 +135,8 @@ def held_out_accuracy(state: State) -> HeldOutAccuracy | None:
     accuracy, rows, margin = float(evidence.right.mean()), len(evidence.right), float(evidence.margin[-1])
     low, high = wilson_interval(accuracy, rows / VARIANCE_INFLATION)
     interval = max(0.0, low - margin), min(1.0, high + margin)
-    beats_chance = bool(state["z_score"] >= _LEAST_Z_SCORE)
-    return HeldOutAccuracy(accuracy, interval, rows, evidence.source, float(state["guessing"]), beats_chance)
+    guessing, is_learnt = float(state["guessing"]), bool(state["beats_chance"])
+    return HeldOutAccuracy(accuracy, interval, rows, evidence.source, guessing, is_learnt)
 
 
 def cutoff_state(evidence: Evidence, multi_label: bool, held_out: HeldOut | None = None) -> State:
@@ -138,7 +144,8 @@ def cutoff_state(evidence: Evidence, multi_label: bool, held_out: HeldOut | None
     state = vars(evidence) | {"multi_label": multi_label}
     if held_out:
         sizes = Counter(held_out.labels[row] for row in held_out.measured)
-        state |= {"guessing": max(sizes.values()) / sizes.total(), "z_score": _z_score(held_out)}
+        state |= {"guessing": max(sizes.values()) / sizes.total()}
+        state |= {"beats_chance": beats_chance(held_out.predicted, held_out.labels)}
     return {name: np.array(value) for name, value in state.items()}
 
 
@@ -156,6 +163,8 @@ def evidence_of(held_out: HeldOut, labelled_rows: int) -> Evidence:
     # The curve may temper the rows' own count, but never promises more than they showed.
     expected = np.minimum(expected_accuracies(right, chance), right.cumsum() / sizes)
     expected -= margin + _LUCK / len(weights) ** 2
+    if basis is Basis.AUDIT_ROWS and len(right) < FEWEST_AUDIT_ROWS:
+        expected[:] = 0
     confidence, coverage = held_out.confidence[measured], sizes / len(right)
     return Evidence(confidence, coverage, expected, right, margin, labelled_rows, basis)
 
@@ -179,7 +188,10 @@ def student_evidence(
     tested = tested or untested_evidence(teacher_confidence)
     # The best that the teacher expects of any cutoff that passes a row. Below its lowest it passes none.
     best = np.maximum.accumulate(np.append(np.where(tested.are_cutoffs, tested.expected, 0), 0)[::-1])[::-1]
-    ceiling = best[np.searchsorted(-tested.confidence, -teacher_confidence)]
+    # The teacher is too sure of texts that it trained on, so it must also pass that share of new texts.
+    shares = np.arange(1, len(teacher) + 1) / len(teacher)
+    by_confidence = np.searchsorted(-tested.confidence, -teacher_confidence)
+    ceiling = best[np.maximum(by_confidence, np.searchsorted(tested.coverage, shares))]
 
     confidence = confidences(student, multi_label)
     order = np.argsort(-confidence, kind="stable")
@@ -228,15 +240,6 @@ def _mix_deviations(right: Floats, labels: list[Hashable]) -> Floats:
     members = pd.get_dummies(pd.Series(labels)).to_numpy(float)
     pulls = (members * right[:, None]).cumsum(0) - members.cumsum(0) * _running_mean(right)[:, None]
     return np.linalg.norm(pulls, axis=1) / np.arange(1, len(right) + 1)
-
-
-def _z_score(held_out: HeldOut) -> float:
-    """Of Cohen's kappa (Fleiss, Cohen and Everitt 1969). Unlike accuracy, it is fair to uneven classes."""
-    rows, answers = len(held_out.labels), Counter(held_out.predicted)
-    shares = np.array([(size, answers[label]) for label, size in Counter(held_out.labels).items()]) / rows
-    by_luck = shares.prod(1).sum()
-    variance = (by_luck + by_luck**2 - shares.prod(1) @ shares.sum(1)) / rows
-    return float(held_out.right.mean() - by_luck) / math.sqrt(max(variance, 1e-12))
 
 
 def _logits(confidence: Floats) -> Floats:

@@ -24,6 +24,8 @@ _RISK = 0.05
 """The chance that the strict cutoff's rows fall short of the target."""
 _ROWS_TO_TRUST_A_COUNT = 100
 """Among n rows, the share that was right has the weight n / (n + this), and their chances have the rest."""
+FEWEST_AUDIT_ROWS = 10
+"""Fewer can tell neither how right the rows that pass would be, nor how many."""
 _FEW_PASS = 0.25
 _MOST_GROWTH = 20
 """A proof that would take more than so many times the labels rests on too few of today's rows to foretell."""
@@ -214,6 +216,8 @@ def _message(
         sentences.append(
             "No labelled row has tested this model. Label the rows that `clozekit suggest` gives."
         )
+    elif evidence.basis is Basis.AUDIT_ROWS and len(evidence.right) < FEWEST_AUDIT_ROWS:
+        sentences.append(f"An estimate takes {FEWEST_AUDIT_ROWS}: `clozekit suggest` gives more to label.")
     elif evidence.basis is Basis.TEACHER and strict:
         sentences.append("A student's proof needs labelled rows that its teacher has not passed on to it.")
     elif (coverage or 0) < _FEW_PASS and not (strict and needed):

@@ -15,7 +15,7 @@ from clozekit.runtime.manifest import is_export
 from clozekit.saving import format_1
 
 FORMAT = "clozekit-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 NAME = "clozekit.json"
 TENSORS = "method.safetensors"
 CARD = "README.md"

@@ -176,7 +176,7 @@ class Unpacker:
 
     def unpack(self, value: Any) -> Any:
         match value:
-            case {"$default": _}:  # How format 2 first marked a model that the user had not named.
+            case {"$default": _}:  # How format 2 marked a model that the user had not named.
                 return "auto"
             case {"$tensor": name}:
                 return self._tensors[name]

@@ -86,9 +86,7 @@ class EmbeddingView(View):
             return super().tune(task, examples, validation, schedule)
         examples = replace(examples, rows=self._prompted(examples.rows))
         validation = validation and replace(validation, rows=self._prompted(validation.rows))
-        return tune_upper_half(
-            self.embedder_, self._read, self.pattern, task, examples, validation, schedule
-        )
+        return tune_upper_half(self.embedder_, self._read, self.pattern, task, examples, validation, schedule)
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         columns = (self._prompted([(text,) for text in texts]) for texts in zip(*rows, strict=True))

@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.utils.validation import has_fit_parameter
 
+from clozekit.data.examples import Examples
 from clozekit.data.label_inputs import as_classes
 from clozekit.data.sources.catalog import Settings
 from clozekit.data.sources.datasets import TrainingData, catalog_entry, training_data, training_texts
@@ -25,13 +26,14 @@ from clozekit.files.layout.names import LABELS, name_key
 from clozekit.files.table import ReadOptions, row_count
 from clozekit.heads.review import HeldOutAccuracy
 from clozekit.labels import Label, matching_class
+from clozekit.metrics import beats_chance
 from clozekit.progress import log
 from clozekit.registry import method_class
 from clozekit.saving.estimator import save
 from clozekit.saving.manifest import read_manifest, replaceable_files
-from clozekit.workflow.cross_validation import Folds, sharing_features
+from clozekit.workflow.cross_validation import Folds, out_of_fold, sharing_features
 
-_ROWS_TO_DOUBT_A_NAME = 50
+_FEW_ROWS, _MANY_ROWS = 20, 50
 
 
 @dataclass(frozen=True)
@@ -116,21 +118,33 @@ def check_classes_are_kept(out: Path, classes: list[Label]) -> None:
 
 
 def _check_guessed_column(data: TrainingData, score: HeldOutAccuracy | None, source: str) -> None:
-    """A column that was only guessed to hold the labels is probably something else if no model can learn it.
-
-    A few rows cannot show that, so a column with a likely name is doubted only on many.
-    """
-    if data.guessed_column is None or score is None or score.beats_chance:
-        return
+    """Stop if a column that was only guessed to hold the labels cannot be learnt: it is something else."""
     name, (certain, likely) = name_key(str(data.guessed_column)), LABELS
-    if name in certain or (name in likely and len(data.examples) < _ROWS_TO_DOUBT_A_NAME):
+    if data.guessed_column is None or name in certain or not data.examples:
         return
-    raise InputError(
-        f"{source}: the column {data.guessed_column!r} was taken for the labels, but predicting it from the "
-        f"texts cannot be told from chance, so no model was saved. Its accuracy is {score} If the rows have "
-        "no labels yet, name the classes with --labels, or run `clozekit label`. If this is the right "
-        "column, give it to --label."
-    )
+    if name in likely:  # A few rows cannot show that labels are sound, so there the name is believed.
+        is_hopeless = score and score.accuracy <= score.guessing and score.rows >= _FEW_ROWS
+        is_doubted = score and not score.beats_chance and (is_hopeless or len(data.examples) >= _MANY_ROWS)
+    else:
+        is_doubted = not (score.beats_chance if score else _words_beat_chance(data.examples))
+    if is_doubted:
+        found = f" Its accuracy is {score}" if score else ""
+        raise InputError(
+            f"{source}: the column {data.guessed_column!r} was taken for the labels, but predicting it from "
+            f"the texts cannot be told from chance, so no model was saved.{found} "
+            "If the rows have no labels yet, name the classes with --labels, or run `clozekit label`. If "
+            "this is the right column, give it to --label."
+        )
+
+
+def _words_beat_chance(examples: Examples) -> bool:
+    """By cross-validating TF-IDF, for a fit that has no held-out score of its own."""
+    if max(distinct(examples).counts().values()) < 2:
+        return False
+    outcome = out_of_fold(
+        folds(examples, 5, seed=0), method_class("tfidf")(), None, lambda fits: None
+    ).counted
+    return beats_chance(outcome.predicted.labels, outcome.examples.labels)
 
 
 def new_estimator(

@@ -166,9 +166,9 @@ class ColumnFinder:
         return [column for column in named or columns if self.keys[column] not in INDEXES]
 
     def audit_column(self) -> int | None:
-        """The column that marks the rows drawn at random. One with any other value is the user's own."""
+        """The column that marks the rows drawn at random. One with other values or none is the user's own."""
         named = (column for column, key in enumerate(self.keys) if key.rstrip(digits) == AUDIT_COLUMN)
-        return next((column for column in named if set(self.profile(column).counts) <= {AUDIT_MARK}), None)
+        return next((column for column in named if set(self.profile(column).counts) == {AUDIT_MARK}), None)
 
     def ambiguous(self, role: str, columns: Sequence[int], advice: str = "") -> InputError:
         return InputError(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from clozekit.metrics import are_even
 from clozekit.report.check.summary import Summary
 from clozekit.report.wording import counted, points, span
 
@@ -27,6 +28,13 @@ def overview(summary: Summary) -> str:
 def on_basis(summary: Summary) -> str:
     """What guessing would score, and which rows the scores rest on."""
     guessing = f"Always guessing the commonest label would be right for {summary['guessing']:.1%}."
+    sizes = [each["rows"] for each in summary["classes"].values()]
+    if not summary["audit_rows"] and "micro_f1" not in summary and are_even(sizes):
+        return (
+            f"{guessing} The scores rest on the {counted(summary['rows'], 'labelled row')}, which are even "
+            "by class, so they hold only for texts that are too. For the sheet's own mix, get audit rows to "
+            "label with `clozekit suggest SHEET --audit-only`."
+        )
     if not summary["audit_rows"]:
         return (
             f"{guessing} The scores rest on the {counted(summary['rows'], 'labelled row')}, and hold for new "
@@ -82,7 +90,7 @@ def on_cutoffs(summary: Summary) -> str:
         if each["strict_coverage"]:
             sentences.append(f"They prove {each['target']:.0%} for {each['strict_coverage']:.0%} of rows.")
         elif each["labels_needed"]:
-            more = counted(each["labels_needed"], "more label")
+            more = counted(each["labels_needed"], "more audit row" if summary["audit_rows"] else "more label")
             sentences.append(f"Proving {each['target']:.0%} takes at least {more}.")
     return " ".join(sentences)
 

@@ -16,6 +16,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
 
+from clozekit.data.audit import audit_key
 from clozekit.data.sources.sheet import Names, Sheet
 from clozekit.errors import InputError
 from clozekit.files.labels import label_cells
@@ -76,8 +77,8 @@ class Answers:
 
     def skipped_audits(self) -> int:
         """How many texts the draw of audit rows has reached and the user has skipped, before or since."""
-        last = max(self.audited, default="")
-        return sum(key <= last for key in self.skipped)
+        last = max(map(audit_key, self.audited), default="")
+        return sum(audit_key(key) <= last for key in self.skipped)
 
     def by_row(self) -> dict[int, Names]:
         """An answer is for every copy of its text. Any other row keeps its own labels."""

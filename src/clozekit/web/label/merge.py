@@ -18,7 +18,7 @@ from clozekit.web.label.answers import Answers, Copies, copies_in, from_json, re
 from clozekit.web.label.journal import Event
 
 _CHANGE_COST = -math.log(0.1)
-"""A user changes or clears perhaps one label in ten."""
+"""A user changes perhaps one label in ten."""
 _PRIOR_ROWS = 20
 """A small sheet says little of how often its user fills a blank cell, so assume once in this many rows."""
 
@@ -54,7 +54,10 @@ def base_of(saved: Mapping[str, Copies], source: Sheet, events: Sequence[Event])
 
     def cost(key: str, copies: Copies) -> float:
         before = _labelled(copies)
-        return 0 if found.get(key, before) == before else _CHANGE_COST if before else typing_cost
+        if found.get(key, before) == before:
+            return 0
+        # Clearing costs a little more than typing, so that in doubt an answer is put back rather than lost.
+        return typing_cost if not before else _CHANGE_COST if found[key] else 1.01 * typing_cost
 
     own = copies_in(source)
     costs = {key: cost(key, ()) for key in saved}

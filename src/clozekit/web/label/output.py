@@ -120,6 +120,8 @@ def _take_in(session: Session, out: Path, sheet: Sheet, checksum: str) -> None:
         behind = merge.differing(saved, answers.copies) - step["labels"].keys()
 
     news = [f"Took in the labels of {row_count(len(step['labels']))} from {out}."] if step["labels"] else []
+    if cleared := sum(labels is None for labels in step["labels"].values()):
+        news.append(f"It had cleared those of {row_count(cleared)}.")
     if behind:
         news.append(
             f"{out} was saved without the page's latest labels for {row_count(len(behind))}, so they were "

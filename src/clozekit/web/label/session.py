@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any, Literal
 
-from clozekit.data.audit import is_audit_turn
+from clozekit.data.audit import audit_key, is_audit_turn
 from clozekit.data.sources.sheet import Names, Sheet
 from clozekit.errors import InputError
 from clozekit.files.table import row_count
@@ -58,7 +58,7 @@ class Session:
         """The text on screen."""
         self.renames: list[tuple[str, str]] = []
         """Each change of a class's name in this run, so that earlier guesses and ticks can follow it."""
-        self._audit_order = sorted(sheet.first_rows)
+        self._audit_order = sorted(sheet.first_rows, key=audit_key)
         self._is_audit: dict[str, bool] = {}
         """For each text that this run has chosen, whether it was drawn at random."""
         self._undone = ""

@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils.validation import check_is_fitted
 
 from clozekit import progress
-from clozekit.data.audit import AUDIT_SHARE, audit_turns
+from clozekit.data.audit import AUDIT_SHARE, audit_key, audit_turns
 from clozekit.data.examples import Examples, Row, text_id
 from clozekit.data.inputs import as_rows, as_table, text_or_pair, with_joined_columns
 from clozekit.data.label_inputs import as_labels
@@ -95,11 +95,11 @@ def suggest(
     first = {text_id(row): position for position, row in reversed(list(enumerate(rows))) if _has_text(row)}
     # Ids are hashes, so their order is a shuffle that stays the same as rows are labelled or moved.
     open_ids = sorted(first.keys() - set(map(text_id, examples.rows)))
-    positions = [first[key] for key in open_ids[: max(MOST_CANDIDATES, n)]]
-    turns = audit_turns(len(examples), min(n, len(positions)), audit_share)
-    drawn, others = positions[: sum(turns)], positions[sum(turns) :]
+    turns = audit_turns(len(examples), min(n, len(open_ids)), audit_share)
+    drawn = {key: first[key] for key in sorted(open_ids, key=audit_key)[: sum(turns)]}
+    others = [first[key] for key in open_ids if key not in drawn][: max(MOST_CANDIDATES, n)]
     picks = _pick(classifier, examples, [rows[position] for position in others], turns.count(False))
-    audit_rows, picked_rows = iter(drawn), (others[pick] for pick in picks)
+    audit_rows, picked_rows = iter(drawn.values()), (others[pick] for pick in picks)
     chosen = [next(audit_rows if is_audit else picked_rows) for is_audit in turns]
     return (chosen, turns) if return_audit else chosen
 
