@@ -57,7 +57,7 @@ def test_the_summary_the_json_and_python_agree(check):
 
 
 def test_it_says_what_the_accuracy_rests_on(check):
-    assert re.search("rest on the 60 labelled rows.*at random.*--audit-only", check("--no-curve").out)
+    assert re.search("rest on the 60 labelled rows.*even by class.*--audit-only", check("--no-curve").out)
     audit = [MARK if n >= 20 else "" for n in range(60)]
     pd.DataFrame({"text": TEXTS, "label": LABELS, "audit": audit}).to_csv("rows.csv", index=False)
     output = check("--out", "out").out
@@ -162,6 +162,7 @@ def test_the_default_method_is_checked_quickly_and_reads_each_text_once(cli, mod
     texts, labels = tiny.reviews(20, seed=99)
     pd.DataFrame({"text": texts, "label": labels[:16] + [None] * 4}).to_csv("rows.csv", index=False)
     options = ["rows.csv", "--model", model, "--embedder", embedder, "--set", "max_length=12"]
+    options += ["--set", "max_windows=1"]
     outcome = cli("check", *options, "--folds", "2")
     assert "blend at effort quick, on 16 labelled texts" in outcome.out
     assert "add --effort default" in outcome.out

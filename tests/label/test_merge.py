@@ -310,7 +310,7 @@ def test_an_output_of_format_1_is_merged_and_its_journal_goes_on(opened, tmp_pat
     note = json.dumps({"do": "write", "events": 11, "checksum": "of the file before it was edited"})
     (tmp_path / "journal").write_text(f"{(sample / 'out.csv.journal').read_text()}{note}\n")
     (tmp_path / "out.csv").write_text(
-        "text,label\na good film,\na dull plot,bad\nthe music,\na fine cast,good\n"
+        "text,label\na good film,bad\na dull plot,bad\nthe music,\na fine cast,good\n"
     )
     write_output(opened(classes=["good"]), tmp_path / "out.csv", False)
-    assert opened(classes=["good"]).answers.by_row() == {3: ("bad",), 5: ("good",)}
+    assert opened(classes=["good"]).answers.by_row() == {2: ("bad",), 3: ("bad",), 5: ("good",)}

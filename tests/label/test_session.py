@@ -7,6 +7,7 @@ import pytest
 
 import tiny
 from clozekit import InputError
+from clozekit.data.audit import audit_key
 from clozekit.web.label.advisor import advising
 from clozekit.web.label.journal import open_journal
 from clozekit.web.label.model import Recipe
@@ -84,7 +85,7 @@ def test_two_texts_in_five_are_audit_rows_which_show_no_guess_and_are_marked(ope
     session.advice = Advice(guesses={key: {"positive": 0.9} for key in session.order})
     for count in range(10):
         text = session.state()["text"]
-        lowest = min(filter(session.answers.is_open, session.order))
+        lowest = min(filter(session.answers.is_open, session.order), key=audit_key)
         assert text["audit"] == (count in (2, 4, 7, 9)) == (not text["guesses"])
         if text["audit"]:
             assert text["id"] == lowest
@@ -106,7 +107,7 @@ def test_a_skipped_audit_row_is_made_up_for_and_stays_one(opened):
 
 def test_a_skipped_text_that_the_draw_passes_over_counts_as_a_skipped_audit_row(opened):
     session = opened()
-    session.skip(min(session.order)), session.skip(max(session.order))
+    session.skip(min(session.order, key=audit_key)), session.skip(max(session.order, key=audit_key))
     for _ in range(3):
         answer(session, "positive")
     assert session.answers.skipped_audits() == 1

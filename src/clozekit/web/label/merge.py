@@ -50,14 +50,15 @@ def base_of(saved: Mapping[str, Copies], source: Sheet, events: Sequence[Event])
     blank = [key for key in saved if not _labelled(last.get(key, ()))]
     typed = sum(bool(_labelled(saved[key])) for key in blank)
     typing_cost = -math.log((typed + 1) / (len(blank) + _PRIOR_ROWS))
+    # It costs a little more than typing, so that in doubt an answer is put back rather than lost.
+    clearing_cost = 1.01 * max(typing_cost, _CHANGE_COST)
     found = {key: _labelled(copies) for key, copies in saved.items()}
 
     def cost(key: str, copies: Copies) -> float:
         before = _labelled(copies)
         if found.get(key, before) == before:
             return 0
-        # Clearing costs a little more than typing, so that in doubt an answer is put back rather than lost.
-        return typing_cost if not before else _CHANGE_COST if found[key] else 1.01 * typing_cost
+        return typing_cost if not before else _CHANGE_COST if found[key] else clearing_cost
 
     own = copies_in(source)
     costs = {key: cost(key, ()) for key in saved}
