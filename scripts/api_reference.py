@@ -1,12 +1,13 @@
-"""Writes docs/api.md from the public names' docstrings. `make docs` runs it."""
+"""Writes docs/api.md from the public names' docstrings. `make docs` runs it.
+
+The public surface is what `GROUPS`, `SHARED_METHODS` and `PUBLIC_METHODS` list.
+"""
 
 import inspect
 import textwrap
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from itertools import takewhile
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from numpydoc.docscrape import NumpyDocString
 
@@ -30,6 +31,21 @@ GROUPS = {
     "Results and errors": [Study, Estimate, Check, Answers, Cutoff, HeldOutAccuracy, clozekit.InputError],
     "Parts": [*(getattr(parts, name) for name in parts.__all__), Pattern, Verbalizer],
 }
+SHARED_METHODS = ("predict", "predict_proba", "answer", "novelty", "needs_review", "review_cutoff", "save")
+"""Every estimator's public methods, beside `fit`."""
+PUBLIC_METHODS = {
+    "Backbone": ["states", "features", "read", "word_vectors"],
+    "Batch": ["of", "with_prefix", "placed"],
+    "ClozePrompt": ["input_vectors", "class_logits"],
+    "Pattern": ["ids"],
+    "Prompt": ["trained_parameters", "loss", "words_used"],
+    "PromptClassifier": ["fit", "make_prompt", "initial_triggers", "train_prompt", "check_input", "fitting"],
+    "Schedule": ["of"],
+    "Study": ["report"],
+    "Task": ["load", "pattern", "split"],
+    "View": ["fit", "transform", "class_vectors"],
+}
+"""The other classes' public methods. To list one here is to promise that it keeps working."""
 INTRODUCTIONS = {
     "Estimators": "Each is a scikit-learn classifier, so it also has `score`, `get_params` and `set_params`. "
     "`model` may be given by position, and every other parameter by keyword. [Methods](methods.md) says how "
@@ -38,43 +54,36 @@ INTRODUCTIONS = {
     "for you. [Your own method](new-method.md) puts them together. Only the members listed here are "
     "[promised](development.md#what-releases-promise).",
 }
-SHARED_METHODS = ("predict", "predict_proba", "answer", "novelty", "needs_review", "review_cutoff", "save")
 TABLES = {"Parameters": "Parameter", "Attributes": "Attribute"}
 
+Documented = Callable[..., object]
+"""A class, a function or a method."""
 Entry = tuple[str, str, str]
 """The name, type and description of a parameter or an attribute."""
 
 
-def parsed(thing: Any) -> NumpyDocString:
+def parsed(thing: Documented) -> NumpyDocString:
     return NumpyDocString(inspect.cleandoc(thing.__doc__ or ""))
 
 
-def entries(thing: Any, section: str) -> list[Entry]:
+def entries(thing: Documented, section: str) -> list[Entry]:
     return [(each.name, each.type, " ".join(each.desc)) for each in parsed(thing)[section]]
 
 
-def promised_methods(kind: type) -> list[Any]:
-    """Those whose docstrings have Parameters or Returns, unless the page has them elsewhere."""
-    if kind in ESTIMATORS:
-        return [kind.fit]
-    bases = takewhile(lambda base: base not in GROUPS["Parts"], kind.__mro__[1:])
-    names = dict.fromkeys(name for owner in (kind, *bases) for name in vars(owner) if name[0] != "_")
-    return [
-        method
-        for method in (getattr(kind, name, None) for name in names if name not in SHARED_METHODS)
-        if inspect.isroutine(method) and str(getattr(method, "__module__", "")).startswith("clozekit")
-        if parsed(method)["Parameters"] or parsed(method)["Returns"]
-    ]
+def public_methods(kind: type) -> list[Documented]:
+    """Return the methods that the page lists under a class."""
+    names = ["fit"] if kind in ESTIMATORS else PUBLIC_METHODS.get(kind.__name__, [])
+    return [getattr(kind, name) for name in names]
 
 
-def shared(things: Iterable[Any], section: str) -> list[Entry]:
-    """The entries that three or more have word for word, which the page gives only once."""
+def shared(things: Iterable[Documented], section: str) -> list[Entry]:
+    """Return the entries that three or more have word for word, which the page gives only once."""
     counts = Counter(entry for thing in things for entry in entries(thing, section))
     return [entry for entry, count in counts.items() if count >= 3]
 
 
-def call(thing: Any) -> str:
-    """Its name and parameters, with no annotations."""
+def call(thing: Documented) -> str:
+    """Return its name and parameters, with no annotations."""
     given = inspect.signature(thing).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in given if each.name != "self"]
     return f"{thing.__name__}{inspect.Signature(bare)}".replace("'", '"')
@@ -89,13 +98,13 @@ def table(heading: str, rows: Collection[Entry]) -> str:
     return "\n".join([f"| {heading} | Type | |", "|---|---|---|", *lines]) if rows else ""
 
 
-def prose(thing: Any) -> list[str]:
+def prose(thing: Documented) -> list[str]:
     doc = parsed(thing)
     text = "\n".join([*doc["Summary"], "", *doc["Extended Summary"]])
     return [paragraph(each) for each in text.strip().split("\n\n")]
 
 
-def described(thing: Any, given_once: Collection[Entry]) -> Iterator[str]:
+def described(thing: Documented, given_once: Collection[Entry]) -> Iterator[str]:
     yield from prose(thing)
     for section, heading in TABLES.items():
         rows = entries(thing, section)
@@ -112,17 +121,17 @@ def described(thing: Any, given_once: Collection[Entry]) -> Iterator[str]:
         yield "\n".join(["```pycon", *examples, "```"])
 
 
-def method_section(owner: str, method: Any, given_once: Collection[Entry] = ()) -> Iterator[str]:
+def method_section(owner: str, method: Documented, given_once: Collection[Entry] = ()) -> Iterator[str]:
     yield f"#### `{owner}.{call(method)}`"
     yield from described(method, given_once)
 
 
-def section(thing: Any, given_once: Collection[Entry]) -> Iterator[str]:
+def section(thing: Documented, given_once: Collection[Entry]) -> Iterator[str]:
     yield f"### {thing.__name__}"
     if parsed(thing)["Parameters"] and not hasattr(thing, "predict"):
         yield f"```python\n{textwrap.fill(call(thing), 100, subsequent_indent=' ' * 4)}\n```"
     yield from described(thing, given_once)
-    for method in promised_methods(thing) if inspect.isclass(thing) else []:
+    for method in public_methods(thing) if inspect.isclass(thing) else []:
         yield from method_section(thing.__name__, method, given_once)
 
 

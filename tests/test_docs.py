@@ -122,7 +122,7 @@ def test_the_page_on_more_prompting_methods(cli, checkout):
     assert run_python(*blocks("docs/prompting.md", "python"))["clf"].verbalizer_["like"] == ["rate", "song"]
 
 
-SOFT_PROMPT, ITS_USE, VIEW, CENTROID, ITS_STUDY = blocks("docs/new-method.md", "python")
+SOFT_PROMPT, ITS_USE, OWN_FIT, VIEW, CENTROID, ITS_STUDY = blocks("docs/new-method.md", "python")
 TEXTS = ["A joy.", "The plot is rather dull.", "good"]
 
 
@@ -131,7 +131,7 @@ def test_a_new_trained_prompt_takes_under_40_lines():
 
 
 def test_new_methods_need_only_names_in_the_api_reference():
-    nodes = list(ast.walk(ast.parse(SOFT_PROMPT + ITS_USE + VIEW)))
+    nodes = list(ast.walk(ast.parse(SOFT_PROMPT + ITS_USE + OWN_FIT + VIEW)))
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     assert {module for module in modules if module.startswith("clozekit")} == {"clozekit", "clozekit.parts"}
@@ -155,6 +155,16 @@ def test_the_soft_prompt_moves_alone_and_comes_back(checkout, model):
     assert (clf.network_.vectors - untrained.network_.vectors).abs().amax(1).min() > 1e-3
     assert not np.array_equal(clf.predict_proba(TEXTS), untrained.predict_proba(TEXTS))
     assert np.array_equal(loaded.predict_proba(TEXTS), clf.predict_proba(TEXTS))
+
+
+def test_the_fit_that_is_spelled_out_is_the_inherited_one(checkout):
+    names = run_python(SOFT_PROMPT, OWN_FIT)
+    inherited, own = (
+        names[kind](max_epochs=2).fit(TEXTS, ["positive", "negative", "positive"], sample_weight=[1, 2, 3])
+        for kind in ("SoftPromptClassifier", "OwnFit")
+    )
+    assert inherited.curve_ == own.curve_
+    assert np.array_equal(inherited.predict_proba(TEXTS), own.predict_proba(TEXTS))
 
 
 def test_the_view_counts_and_comes_back(checkout):

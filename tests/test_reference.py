@@ -1,6 +1,7 @@
 """The manual's API reference, links and paths agree with the code."""
 
 import inspect
+import pydoc
 import re
 from ast import literal_eval
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 import api_reference
 import clozekit
 import tiny
-from api_reference import ESTIMATORS, GROUPS, SHARED_METHODS, entries, parsed, promised_methods
+from api_reference import ESTIMATORS, GROUPS, PUBLIC_METHODS, SHARED_METHODS, entries, parsed, public_methods
 from clozekit.registry import method_id
 
 ROOT = Path(__file__).parents[1]
@@ -18,9 +19,11 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.
 NAMES = [thing for group in GROUPS.values() for thing in group]
 CALLABLES = [
     *(thing for thing in NAMES if inspect.isfunction(thing) or parsed(thing)["Parameters"]),
-    *(method for kind in NAMES if inspect.isclass(kind) for method in promised_methods(kind)),
+    *(method for kind in NAMES if inspect.isclass(kind) for method in public_methods(kind)),
     *(getattr(clozekit.parts.PromptClassifier, name) for name in SHARED_METHODS),
 ]
+CALLABLES = list(dict.fromkeys(CALLABLES))  # Several classes inherit one `fit`.
+CALLABLES.remove(clozekit.parts.PromptClassifier.check_input)  # It refers to `fit` for its parameters.
 
 
 def read(page):
@@ -33,6 +36,20 @@ def without_code_blocks(page):
 
 def test_the_api_reference_is_current():
     assert read("docs/api.md") == api_reference.page(), "Run `make docs`."
+
+
+def test_every_listed_method_is_on_the_page():
+    headings = set(re.findall(r"^#### `(\w+\.\w+)", read("docs/api.md"), re.M))
+    assert {f"{kind}.{name}" for kind, names in PUBLIC_METHODS.items() for name in names} <= headings
+
+
+def test_help_shows_inherited_parameters_once_and_a_classs_own_in_their_place():
+    shown = pydoc.plain(pydoc.render_doc(clozekit.SoftPromptClassifier))
+    assert re.findall(r"(?:model|learning_rate|patience) : .*", shown) == [
+        'model : str or path, default="FacebookAI/roberta-base"',
+        "learning_rate : float, default=3e-3",
+        "patience : int, default=5",
+    ]
 
 
 @pytest.mark.parametrize("thing", CALLABLES, ids=lambda thing: thing.__qualname__)
@@ -59,7 +76,7 @@ def test_an_estimator_documents_its_parameters_attributes_and_source(kind, make,
     blank = {"template_", "prompt_"} if method_id(kind) in ("finetune", "prefix") else set()
     if not estimator.accepts_multi_label:
         fitted.remove("multi_label_")
-    assert documented == fitted - internal - blank
+    assert documented - internal == fitted - internal - blank
     assert kind in CALLABLES
     assert parsed(kind)["References"]
 

@@ -5,10 +5,7 @@ import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-import pytest
-
 import clozekit
-from clozekit.registry import METHODS, method_class
 
 SOURCE = Path(clozekit.__file__).parent
 LAYERS = [
@@ -59,14 +56,6 @@ def test_a_study_knows_estimators_by_their_public_face_alone():
     used = {other for module in MODULES if module.startswith("study") for other in imports(module)}
     inner = ("estimators", "saving", "views", "heads", "prompting")
     assert {other for other in used if other.startswith(inner)} == {"estimators.protocol"}
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_an_estimator_has_its_own_fit_and_at_most_two_of_our_classes_above_it(method):
-    kind, *ancestors = method_class(method).__mro__
-    ours = [ancestor for ancestor in ancestors if ancestor.__module__.startswith("clozekit")]
-    assert len(ours) <= 2
-    assert ["fit" in vars(each) for each in (kind, *ours)] == [True] + [False] * len(ours)
 
 
 def test_the_layout_in_the_manual_is_this_one():

@@ -1,9 +1,9 @@
 """The `X`, `y` and weights that callers pass, checked and made plain. Rows count from 0, as Python does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,14 @@ from clozekit.data.label_inputs import as_labels
 from clozekit.data.sequences import as_list, has_column_names, is_missing, to_pandas
 from clozekit.errors import InputError, listing
 from clozekit.files.layout.texts import joined
+from clozekit.labels import Label
 from clozekit.text import normalised
+
+Texts: TypeAlias = Iterable[str] | Iterable[Iterable[str]] | pd.DataFrame
+"""An estimator's `X`: texts, pairs of texts, or a table."""
+Labels = Iterable[Label] | Iterable[Iterable[Label]]
+"""An estimator's `y`: a label for each row, or in a multi-label task any number."""
+Validation = tuple[Texts, Labels]
 
 UNNAMED_FIELDS = ("text", "text_pair")
 

@@ -12,9 +12,6 @@ CRITERIA: dict[str, Callable[[dict[str, float]], tuple[float, ...]]] = {
 }
 """For each value of `select_by`, a key by which the best epoch sorts first."""
 
-FORMER_RULE = {"select_by": "loss", "min_steps": 0}
-"""The paper's rule, which held before there were settings for it."""
-
 
 @dataclass(frozen=True)
 class StoppingRule:
@@ -24,10 +21,10 @@ class StoppingRule:
     steps_per_epoch: int
 
     def best_epoch(self, curve: Curve) -> int:
-        """Counted from 1, and the first of any that tie. It is 0 while no epoch has a finite loss."""
+        """Return the first of the best epochs, counted from 1, or 0 while none has a finite loss."""
         sound = [epoch for epoch in curve if math.isfinite(epoch.get("validation_loss", math.nan))]
         return int(min(sound, key=CRITERIA[self.select_by])["epoch"]) if sound else 0
 
     def last_epoch(self, curve: Curve) -> int:
-        """Where training ends, unless a better epoch comes first."""
+        """Return the epoch at which training ends, unless a better epoch comes first."""
         return max(self.best_epoch(curve) + self.patience, math.ceil(self.min_steps / self.steps_per_epoch))

@@ -102,7 +102,8 @@ class Task:
         if bool(len(triggers)) != has_place and not self.allows_triggers:
             raise InputError(
                 "A pattern needs both triggers and a template with {triggers}, or neither. Set "
-                "takes_triggers = True in the estimator, and pass triggers to task.pattern."
+                "takes_triggers = True in the estimator, and give it initial_triggers. In a fit of your own, "
+                "pass triggers to task.pattern."
             )
         longest = min(self.max_length, backbone.longest_input)
         return Pattern(

@@ -1,12 +1,12 @@
 """The one training loop."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
+from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
 from clozekit import progress
@@ -63,8 +63,8 @@ class Schedule:
             raise unknown("select_by", str(self.select_by), CRITERIA)
 
     @classmethod
-    def of(cls, estimator: Any) -> "Schedule":
-        """The schedule that an estimator's settings describe.
+    def of(cls, estimator: BaseEstimator) -> "Schedule":
+        """Return the schedule that an estimator's settings describe.
 
         Parameters
         ----------
@@ -119,6 +119,7 @@ def train(network: Network, examples: Labelled, validation: Labelled | None, sch
 
 
 def validate(network: Network, validation: Labelled) -> dict[str, float]:
+    """Return the loss and the accuracy on the validation rows."""
     logits = network.infer(validation.rows)
     return {
         "validation_loss": validation.losses(logits).mean().item(),
@@ -240,7 +241,7 @@ class _Trainer:
 
 
 def _check_gradients(network: Network) -> None:
-    """After the first backward pass, which shows the mistakes that would otherwise only train badly."""
+    """Report the mistakes that the first backward pass shows, which would otherwise only train badly."""
     subset = network.backbone.encoder.word_subset
     if subset and subset.table.grad is not None:
         raise undeclared("the model's own word table, and not backbone.word_vectors")
@@ -254,6 +255,6 @@ def _check_gradients(network: Network) -> None:
 
 
 @torch.no_grad()
-def _copy(sources: list, targets: list) -> None:
+def _copy(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> None:
     for source, target in zip(sources, targets, strict=True):
         target.copy_(source)

@@ -1,28 +1,29 @@
 """AutoPrompt: the paper's Auto."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, cast
+from typing import ClassVar, Self, cast
 
+from numpy.typing import ArrayLike
+
+from clozekit.data.inputs import Labels, Texts, Validation
 from clozekit.engine.backbone import Backbone
-from clozekit.engine.training import Schedule, train
+from clozekit.estimators.docstrings import inherit_docs
 from clozekit.estimators.prompt_classifier import PromptClassifier
 from clozekit.estimators.settings import number
 from clozekit.prompting.cloze import ClozePrompt
 from clozekit.prompting.search.hotflip import search_triggers
 from clozekit.prompting.search.label_words import search_label_words
-from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.tokens import Role
 from clozekit.prompts.verbalizer import Verbalizer
 
 
+@inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
 class AutoPromptClassifier(PromptClassifier):
     """Searches for label words, then for trigger tokens, and then fine-tunes with that prompt.
 
     Parameters
     ----------
-    model : str or path, default="FacebookAI/roberta-base"
-        A masked language model: a hub name or a folder.
     template : str, optional
         It must hold {triggers}. By default "{text} {triggers} {mask}.", or for pairs "{text} {mask}
         {triggers} {text_pair}".
@@ -40,51 +41,13 @@ class AutoPromptClassifier(PromptClassifier):
         Training rows that a round scores, so that its cost does not grow with their number.
     label_search_on_validation : bool, default=False
         Whether the search for label words sees the validation rows too.
-    batch_size : int, default=4
-        Rows in each step.
-    learning_rate : float, default=2e-5
-        AdamW's. It warms up over the first epoch, and then holds.
-    weight_decay : float, default=0.01
-        AdamW's, on everything but biases and LayerNorm.
-    max_epochs : int, default=100
-        The most epochs to train. With no rows to validate on, 10 at most.
-    patience : int, default=5
-        Stop after this many epochs with no new best one.
-    select_by : {"accuracy", "loss"}, default="accuracy"
-        What makes an epoch the best on the validation rows. Loss breaks ties in accuracy.
-    min_steps : int, default=100
-        Early stopping waits for this many steps.
-    max_length : int, default=512
-        A row is cut to this many tokens, or to the model's own limit.
-    device : str, default="auto"
-        "cpu", "cuda", "cuda:N" or "mps". "auto" takes the first there is of CUDA, MPS and the CPU.
-    precision : {"auto", "fp32", "bf16", "int8"}, default="auto"
-        "auto" is bf16 where the hardware has instructions for it, and else fp32.
-    random_state : int or None, default=13
-        The seed.
 
     Attributes
     ----------
     triggers_ : list of str
         The trigger tokens.
-    classes_ : ndarray
-        The classes, sorted.
-    fields_ : tuple of str
-        The names of a row's texts.
-    template_ : str
-        The template that the fit began with.
-    verbalizer_ : dict
-        Each class's label words.
     prompt_ : dict
         The "template", the "verbalizer" and the "triggers".
-    curve_ : list of dict
-        Each epoch's losses.
-    review_ : dict of ndarray
-        What `novelty` and `needs_review` go by. It holds no text.
-    max_length_ : int
-        The number of tokens that a row is cut to.
-    hardware_ : dict
-        The processor, the device and the number of threads.
 
     References
     ----------
@@ -110,26 +73,17 @@ class AutoPromptClassifier(PromptClassifier):
     searches_label_words: ClassVar[bool] = True
 
     def fit(
-        self, X: Any, y: Any, validation: tuple[Any, Any] | None = None, sample_weight: Any = None
+        self,
+        X: Texts,
+        y: Labels,
+        validation: Validation | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Search for a prompt with the model frozen, and then fine-tune the model with it.
-
-        Parameters
-        ----------
-        X : list of str, list of pairs, or DataFrame
-            The texts.
-        y : list of str, int or bool
-            Each row's label.
-        validation : tuple (X, y), optional
-            Texts and labels that decide when to stop. By default a fifth of each class is held out.
-        sample_weight : list of float, optional
-            How much each row counts, relative to the others.
-        """
-        # The task holds the checked rows, with the settings' template, verbalizer, max_length and seed.
+        """Search for a prompt with the model frozen, and then fine-tune the model with it."""
         task = self.check_input(X, y, validation, sample_weight)
-        with self.fitting(task):  # Seeds the block, and sets `classes_`. `network_` is what then predicts.
+        with self.fitting(task):
             backbone = task.load(self.model)
-            pattern = task.pattern(backbone, triggers=[backbone.tokenizer.mask_token_id] * self.n_triggers)
+            pattern = task.pattern(backbone, self.initial_triggers(backbone))
             examples, held_out = task.split(pattern)
 
             # 1. Label words, while the triggers are still masks.
@@ -155,12 +109,12 @@ class AutoPromptClassifier(PromptClassifier):
 
             # 3. Fine-tuning, as with a written prompt.
             self.network_ = prompt = self.make_prompt(backbone, pattern, verbalizer)
-            self.curve_ = train(prompt, examples, held_out, Schedule.of(self))
+            self.curve_ = self.train_prompt(prompt, examples, held_out)
         return self
 
-    def make_prompt(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> ClozePrompt:
-        """The untrained prompt. Loading calls it too, and then fills in the weights."""
-        return ClozePrompt(backbone, pattern, verbalizer)
+    def initial_triggers(self, backbone: Backbone) -> list[int]:
+        """Return masks, from which the search for triggers starts."""
+        return [backbone.tokenizer.mask_token_id] * self.n_triggers
 
     @property
     def triggers_(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What every estimator on a pretrained model shares: predicting and saving. Each has a `fit` of its own."""
+"""What every estimator on a pretrained model shares: predicting and saving."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from clozekit import progress
 from clozekit.data.examples import Row
-from clozekit.data.inputs import as_rows, with_joined_columns
+from clozekit.data.inputs import Labels, Texts, as_rows, with_joined_columns
 from clozekit.data.label_inputs import as_labels
 from clozekit.engine.backbone import Backbone
 from clozekit.engine.hub import model_revision
@@ -60,7 +61,34 @@ class FittedNetwork(Protocol):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Classifier(ClassifierMixin, BaseEstimator):
-    """The dataclass fields are the constructor's arguments. `protocol.py` says what a study reads."""
+    """The base of every estimator on a pretrained model. It predicts and saves, and a subclass fits.
+
+    The dataclass fields are the constructor's arguments. `protocol.py` says what a study reads.
+
+    Parameters
+    ----------
+    model : str or path, default="FacebookAI/roberta-base"
+        A masked language model: a hub name or a folder.
+    max_length : int, default=512
+        A row is cut to this many tokens, or to the model's own limit.
+    device : str, default="auto"
+        "cpu", "cuda", "cuda:N" or "mps". "auto" takes the first there is of CUDA, MPS and the CPU.
+    precision : {"auto", "fp32", "bf16", "int8"}, default="auto"
+        "auto" is bf16 where the hardware has instructions for it, and else fp32.
+    random_state : int or None, default=13
+        The seed.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes, sorted.
+    fields_ : tuple of str
+        The names of a row's texts.
+    max_length_ : int
+        The number of tokens that a row is cut to.
+    hardware_ : dict
+        The processor, the device and the number of threads.
+    """
 
     model: str | os.PathLike[str] = field(default=DEFAULT_MODEL, kw_only=False)
     max_length: int = number(512, at_least=1)
@@ -71,6 +99,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     accepts_pairs: ClassVar[bool] = True
     accepts_multi_label: ClassVar[bool] = False
     takes_triggers: ClassVar[bool] = False
+    """Whether its template must have {triggers}."""
+    allows_triggers: ClassVar[bool] = False
+    """Whether it adds triggers to a written template, which then need not have {triggers}."""
+    allows_several_masks: ClassVar[bool] = False
     revision: ClassVar[int] = 1
 
     if TYPE_CHECKING:  # Or the dataclass would take it for a setting.
@@ -79,7 +111,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     @contextmanager
     def fitting(self, task: Task) -> Iterator[None]:
-        """The block in which a fit works, seeded. It must leave what it has fitted in `network_`.
+        """Open the seeded block in which a fit works. The block must leave what it has fitted in `network_`.
 
         Parameters
         ----------
@@ -107,8 +139,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.__dict__.pop("network_", None)  # A half-trained model must not predict.
             raise
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Each class's probability, for each row. The columns follow `classes_`.
+    def predict_proba(self, X: Texts) -> NDArray[np.float64]:
+        """Return each class's probability, for each row. The columns follow `classes_`.
 
         Parameters
         ----------
@@ -124,8 +156,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 probabilities[part] = chunk
         return probabilities
 
-    def predict(self, X: Any) -> Any:
-        """The likeliest class of each row.
+    def predict(self, X: Texts) -> Any:
+        """Return the likeliest class of each row.
 
         In a multi-label task, the classes that are likelier than not: a list for each row, or a matrix of
         0 and 1 if `y` was one.
@@ -151,8 +183,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 labels[part] = self.decide(chunk)
         return labels
 
-    def answer(self, X: Any, target_accuracy: float | None = None, strict: bool = False) -> Answers:
-        """Each row's prediction, its confidence and whether it needs review, from one pass over the texts.
+    def answer(self, X: Texts, target_accuracy: float | None = None, strict: bool = False) -> Answers:
+        """Return each row's prediction, its confidence and whether it needs review, from one pass.
 
         Parameters
         ----------
@@ -173,8 +205,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         ]
         return Answers.joined(parts) if parts else Answers([], np.empty(0), np.empty(0, bool))
 
-    def needs_review(self, X: Any, target_accuracy: float = 0.95, strict: bool = False) -> Any:
-        """A boolean for each row: whether it is unsure or novel, such that the others reach the target.
+    def needs_review(
+        self, X: Texts, target_accuracy: float = 0.95, strict: bool = False
+    ) -> NDArray[np.bool_]:
+        """Return a boolean for each row: whether it is unsure or novel, such that the rest reach the target.
 
         Parameters
         ----------
@@ -187,10 +221,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         cutoff = self.review_cutoff(target_accuracy, strict)
         (progress.log.info if cutoff.coverage else progress.log.warning)(cutoff.message)
-        return self.answer(X, target_accuracy, strict).needs_review
+        return np.asarray(self.answer(X, target_accuracy, strict).needs_review)
 
     def review_cutoff(self, target_accuracy: float = 0.95, strict: bool = False) -> Cutoff:
-        """The `Cutoff` that `needs_review` uses, with what to expect of it.
+        """Return the `Cutoff` that `needs_review` uses, with what to expect of it.
 
         Parameters
         ----------
@@ -201,8 +235,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         return self._review().cutoff(target_accuracy, strict)
 
-    def novelty(self, X: Any) -> NDArray[np.float64]:
-        """A score for each row: the higher it is, the less the row is like any class.
+    def novelty(self, X: Texts) -> NDArray[np.float64]:
+        """Return a score for each row: the higher it is, the less the row is like any class.
 
         A typical row scores near 0, and few score above 3. A class called "other" does not count as a class.
 
@@ -233,11 +267,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return None
 
     def decide(self, probabilities: NDArray[np.float64]) -> Any:
-        """The labels that `predict` gives for these probabilities. In a multi-label task, always as lists."""
+        """Return the labels that `predict` gives for these probabilities, as lists in a multi-label task."""
         return self._objective.decisions(probabilities, self.classes_)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy. In a multi-label task, a row is right only if all of its labels are.
+    def score(self, X: Texts, y: Labels, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy. In a multi-label task, a row is right only if all of its labels are.
 
         As in `fit`, a label's case and type need not be the class's own.
         """
@@ -253,9 +287,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
             set(ours if self.multi_label_ else [ours]) == {spelling.get(label, label) for label in theirs}
             for ours, theirs in zip(predicted, sets, strict=True)
         ]
-        return float(np.average(are_right, weights=sample_weight))
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return float(np.average(are_right, weights=weights))
 
-    def _rows_to_predict(self, X: Any) -> list[Row]:
+    def _rows_to_predict(self, X: Texts) -> list[Row]:
         check_is_fitted(self)
         X = with_joined_columns(X, getattr(self, "joined_columns_", ()))
         return as_rows(X, self.fields_, by_name=self.has_column_names_)
@@ -263,7 +298,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _readings(
         self, rows: list[Row], with_vectors: bool = False
     ) -> Iterator[tuple[slice, list[Any], NDArray[np.float64]]]:
-        """A chunk of rows at a time: its place among them, any vectors asked for, and its probabilities."""
+        """Yield for each chunk of rows its place among them, any vectors asked for, and its probabilities."""
         network, size = self.network_, min(_ROWS_AT_ONCE, _SCORES_AT_ONCE // len(self.classes_))
         with one_truncation_report(), progress.bar("Predicting", len(rows)) as advance:
             for start in range(0, len(rows), size):
@@ -288,7 +323,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         save(self, Path(folder))
 
     def finish_network(self) -> None:
-        """After a fit or a load: ready `network_` to predict, and copy what users read from it."""
+        """Ready `network_` to predict after a fit or a load, and copy what users read from it."""
         network: Any = self.network_
         for backbone in network.backbones:
             backbone.prepare_to_predict()
@@ -299,11 +334,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.verbalizer_ = network.verbalizer.words
 
     def restore_network(self, state: dict[str, Any]) -> FittedNetwork:
-        """For `clozekit.load`: the network whose `state()` was saved."""
+        """Rebuild the network whose `state()` was saved, for `clozekit.load`."""
         raise NotImplementedError
 
     def model_revision(self) -> str:
-        """For studies: a string that changes whenever the pretrained weights do."""
+        """Return a string that changes whenever the pretrained weights do, for studies."""
         return model_revision(self.model)
 
     @property
@@ -330,7 +365,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         tags.classifier_tags.multi_label = self.accepts_multi_label

@@ -4,16 +4,22 @@ import os
 from dataclasses import dataclass
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
+
+from clozekit.data.inputs import Labels, Texts, Validation
 from clozekit.engine.checkpoint import check_generator
 from clozekit.engine.hub import model_revision
 from clozekit.engine.task import Task
 from clozekit.engine.training import Schedule
 from clozekit.errors import InputError
+from clozekit.estimators.base import FittedNetwork
+from clozekit.estimators.docstrings import inherit_docs
 from clozekit.estimators.prompt_classifier import PromptClassifier
 from clozekit.estimators.settings import number, one_of
 from clozekit.prompting.cloze import ClozePrompt
 from clozekit.prompting.demonstrations import DemonstratedPrompt, Pool
 from clozekit.prompting.ensemble import Ensemble
+from clozekit.prompting.prompt import Prompt
 from clozekit.prompting.search.t5_templates import generate_templates
 from clozekit.prompting.search.trials import Candidate, Trials
 from clozekit.prompting.search.word_combinations import rank_word_combinations
@@ -21,6 +27,7 @@ from clozekit.prompts.verbalizer import LabelWords, Verbalizer
 from clozekit.views.embedding import EmbeddingView
 
 
+@inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
 class LMBFFClassifier(PromptClassifier):
     """A prompt that is followed by an answered training row of each class. It can also search for its prompt.
@@ -29,14 +36,6 @@ class LMBFFClassifier(PromptClassifier):
 
     Parameters
     ----------
-    model : str or path, default="FacebookAI/roberta-base"
-        A masked language model: a hub name or a folder.
-    template : str, optional
-        Such as "{text} It was {mask}.". By default "{text}. This is {mask}.", or for pairs "{text}? {mask},
-        {text_pair}".
-    verbalizer : dict, optional
-        Each class's label word, or a list of them. By default the classes' names, or searched words if those
-        are codes.
     demonstrations : bool, default=True
         Whether training rows follow each input.
     n_draws : int, default=4
@@ -56,50 +55,12 @@ class LMBFFClassifier(PromptClassifier):
         Each search fine-tunes a model for so many of its best finds, and validation chooses among them.
     ensemble : bool, default=False
         Whether to keep all the models of the last search, and average their logits.
-    batch_size : int, default=4
-        Rows in each step.
-    learning_rate : float, default=2e-5
-        AdamW's. It warms up over the first epoch, and then holds.
-    weight_decay : float, default=0.01
-        AdamW's, on everything but biases and LayerNorm.
-    max_epochs : int, default=100
-        The most epochs to train. With no rows to validate on, 10 at most.
-    patience : int, default=5
-        Stop after this many epochs with no new best one.
-    select_by : {"accuracy", "loss"}, default="accuracy"
-        What makes an epoch the best on the validation rows. Loss breaks ties in accuracy.
-    min_steps : int, default=100
-        Early stopping waits for this many steps.
-    max_length : int, default=512
-        A row is cut to this many tokens, or to the model's own limit.
-    device : str, default="auto"
-        "cpu", "cuda", "cuda:N" or "mps". "auto" takes the first there is of CUDA, MPS and the CPU.
-    precision : {"auto", "fp32", "bf16", "int8"}, default="auto"
-        "auto" is bf16 where the hardware has instructions for it, and else fp32.
-    random_state : int or None, default=13
-        The seed.
 
     Attributes
     ----------
-    classes_ : ndarray
-        The classes, sorted.
-    fields_ : tuple of str
-        The names of a row's texts.
     template_ : str
         The template that the fit ended with. In an ensemble this is the best model's, as the label words and
         the curve are.
-    verbalizer_ : dict
-        Each class's label words.
-    prompt_ : dict
-        The "template" and the "verbalizer" that the fit ended with.
-    curve_ : list of dict
-        Each epoch's losses.
-    review_ : dict of ndarray
-        What `novelty` and `needs_review` go by. It holds no text.
-    max_length_ : int
-        The number of tokens that a row is cut to.
-    hardware_ : dict
-        The processor, the device and the number of threads.
 
     References
     ----------
@@ -123,21 +84,13 @@ class LMBFFClassifier(PromptClassifier):
     ensemble: bool = one_of(False, True)
 
     def fit(
-        self, X: Any, y: Any, validation: tuple[Any, Any] | None = None, sample_weight: Any = None
+        self,
+        X: Texts,
+        y: Labels,
+        validation: Validation | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Fine-tune the model with demonstrations, once for each prompt that there is to try.
-
-        Parameters
-        ----------
-        X : list of str, list of pairs, or DataFrame
-            The texts.
-        y : list of str, int or bool
-            Each row's label.
-        validation : tuple (X, y), optional
-            Texts and labels that decide when to stop. By default a fifth of each class is held out.
-        sample_weight : list of float, optional
-            How much each row counts, relative to the others.
-        """
+        """Fine-tune the model with demonstrations, once for each prompt that there is to try."""
         task = self.check_input(X, y, validation, sample_weight)
         with self.fitting(task):
             trials = Trials(task, self.model, Schedule.of(self), self._pool(task))
@@ -161,7 +114,13 @@ class LMBFFClassifier(PromptClassifier):
             self.network_ = prompts[0] if len(prompts) == 1 else Ensemble(prompts, [1.0] * len(prompts))
         return self
 
-    def check_input(self, X: Any, y: Any, validation: Any = None, sample_weight: Any = None) -> Task:
+    def check_input(
+        self,
+        X: Texts,
+        y: Labels,
+        validation: Validation | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Task:
         """Check the settings and the arguments of `fit`, as far as can be done without loading weights."""
         task = super().check_input(X, y, validation, sample_weight)
         if self.ensemble and not (self.search_label_words or self.generate_templates):
@@ -177,15 +136,18 @@ class LMBFFClassifier(PromptClassifier):
                 raise InputError(f"Templates are generated for one text or two, not {len(task.fields)}.")
         return task
 
-    def restore_network(self, state: dict[str, Any]) -> Any:
+    def restore_network(self, state: dict[str, Any]) -> FittedNetwork:
         if "members" in state:
-            return Ensemble.restore(state, self.restore_network)
-        parts = state["backbone"], state["pattern"], state["verbalizer"]
-        prompt = DemonstratedPrompt(*parts, Pool(**state["pool"])) if "pool" in state else ClozePrompt(*parts)
-        return prompt.eval()
+            return Ensemble.restore(state, self._restore_prompt)
+        return self._restore_prompt(state)
 
     def model_revision(self) -> str:
         return ",".join(map(model_revision, [self.model, *self._other_models().values()]))
+
+    def _restore_prompt(self, state: dict[str, Any]) -> Prompt:
+        parts = state["backbone"], state["pattern"], state["verbalizer"]
+        prompt = DemonstratedPrompt(*parts, Pool(**state["pool"])) if "pool" in state else ClozePrompt(*parts)
+        return prompt.eval()
 
     def _pool(self, task: Task) -> Pool | None:
         if not self.demonstrations:
@@ -195,7 +157,7 @@ class LMBFFClassifier(PromptClassifier):
         return Pool.of(examples.rows, task.targets(examples), embedder, int(self.n_draws))
 
     def _label_words(self, task: Task) -> list[LabelWords]:
-        """The choices to try. Where the classes' names are only codes, words are searched for in any case."""
+        """Return the label words to try. Where the classes' names are only codes, words are searched for."""
         backbone, classes = task.load(self.model), task.classes.tolist()
         pattern = task.pattern(backbone)
         examples, _ = task.split(pattern)
@@ -208,7 +170,7 @@ class LMBFFClassifier(PromptClassifier):
         found = rank_word_combinations(backbone, pattern, examples, count)
         return [{label: [word] for label, word in zip(classes, words, strict=True)} for words in found]
 
-    def _other_models(self) -> dict[str, Any]:
-        """Those that the settings put to use."""
+    def _other_models(self) -> dict[str, str | os.PathLike[str]]:
+        """Return the embedder and the generator, by setting, where they are in use."""
         models = {"embedder": self.embedder} if self.demonstrations and self.embedder else {}
         return models | ({"generator": self.generator} if self.generate_templates else {})

@@ -4,26 +4,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from clozekit import progress
-from clozekit.data.inputs import as_rows
-from clozekit.engine.backbone import Backbone
+from clozekit.data.inputs import Labels, Texts, Validation, as_rows
 from clozekit.engine.stopping import Curve
 from clozekit.engine.task import Task
 from clozekit.engine.training import Schedule, train
 from clozekit.errors import InputError
+from clozekit.estimators.base import FittedNetwork
+from clozekit.estimators.docstrings import inherit_docs
 from clozekit.estimators.prompt_classifier import PromptClassifier
 from clozekit.estimators.settings import number
 from clozekit.progress import log
-from clozekit.prompting.cloze import ClozePrompt
 from clozekit.prompting.ensemble import Ensemble
 from clozekit.prompting.first_token import FirstTokenScorer
-from clozekit.prompting.search.label_words import choose_verbalizer
+from clozekit.prompting.prompt import Prompt
 from clozekit.prompting.soft_labels import grown, others_logits, soft_labelled
-from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.template import choose_template
-from clozekit.prompts.verbalizer import Verbalizer
 
 _EXTRA_TEMPLATES = {
     1: ["{mask}: {text}", "{text} ( {mask} )"],
@@ -35,12 +34,13 @@ _ENOUGH_UNLABELLED = 500
 
 
 class _Teacher(NamedTuple):
-    prompt: ClozePrompt
+    prompt: Prompt
     weight: float
     """Its template's accuracy on the training rows, before training."""
     curve: Curve
 
 
+@inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
 class PETClassifier(PromptClassifier):
     """Fine-tunes a model for each of several templates, and distils them into one plain classifier.
@@ -50,14 +50,6 @@ class PETClassifier(PromptClassifier):
 
     Parameters
     ----------
-    model : str or path, default="FacebookAI/roberta-base"
-        A masked language model: a hub name or a folder.
-    template : str, optional
-        Such as "{text} It was {mask}.". By default "{text}. This is {mask}.", or for pairs "{text}? {mask},
-        {text_pair}".
-    verbalizer : dict, optional
-        Each class's label word, or a list of them. By default the classes' names, or searched words if those
-        are codes.
     extra_templates : list of str, optional
         The templates beside `template`. By default two with no words of their own, such as "{mask}: {text}".
     generations : int, default=0
@@ -66,51 +58,15 @@ class PETClassifier(PromptClassifier):
     distill_steps : int, default=500
         The plain classifier trains for so many steps of 16 rows, or for one pass over the texts if that is
         more.
-    batch_size : int, default=4
-        Rows in each step.
-    learning_rate : float, default=2e-5
-        AdamW's. It warms up over the first epoch, and then holds.
-    weight_decay : float, default=0.01
-        AdamW's, on everything but biases and LayerNorm.
-    max_epochs : int, default=100
-        The most epochs to train. With no rows to validate on, 10 at most.
-    patience : int, default=5
-        Stop after this many epochs with no new best one.
-    select_by : {"accuracy", "loss"}, default="accuracy"
-        What makes an epoch the best on the validation rows. Loss breaks ties in accuracy.
-    min_steps : int, default=100
-        Early stopping waits for this many steps.
-    max_length : int, default=512
-        A row is cut to this many tokens, or to the model's own limit.
-    device : str, default="auto"
-        "cpu", "cuda", "cuda:N" or "mps". "auto" takes the first there is of CUDA, MPS and the CPU.
-    precision : {"auto", "fp32", "bf16", "int8"}, default="auto"
-        "auto" is bf16 where the hardware has instructions for it, and else fp32.
-    random_state : int or None, default=13
-        The seed.
 
     Attributes
     ----------
-    classes_ : ndarray
-        The classes, sorted.
-    fields_ : tuple of str
-        The names of a row's texts.
-    template_ : str
-        The template that the fit began with.
-    verbalizer_ : dict
-        Each class's label words.
     templates_ : dict
         Each template's weight: its accuracy on the training rows, before training.
     prompt_ : dict
         The first "template", its "verbalizer", and all the "templates".
     curve_ : list of dict
         Each epoch's losses: those of each template's last model in turn, and then the plain classifier's.
-    review_ : dict of ndarray
-        What `novelty` and `needs_review` go by. It holds no text.
-    max_length_ : int
-        The number of tokens that a row is cut to.
-    hardware_ : dict
-        The processor, the device and the number of threads.
 
     References
     ----------
@@ -130,24 +86,16 @@ class PETClassifier(PromptClassifier):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        validation: tuple[Any, Any] | None = None,
-        sample_weight: Any = None,
-        unlabelled: Any = None,
+        X: Texts,
+        y: Labels,
+        validation: Validation | None = None,
+        sample_weight: ArrayLike | None = None,
+        unlabelled: Texts | None = None,
     ) -> Self:
         """Train the templates' models, and then the classifier that they teach.
 
         Parameters
         ----------
-        X : list of str, list of pairs, or DataFrame
-            The texts.
-        y : list of str, int or bool
-            Each row's label.
-        validation : tuple (X, y), optional
-            Texts and labels that decide when to stop. By default a fifth of each class is held out.
-        sample_weight : list of float, optional
-            How much each row counts, relative to the others.
         unlabelled : list of str, list of pairs, or DataFrame, optional
             More texts, in the form of X, for the templates' models to label.
         """
@@ -178,7 +126,12 @@ class PETClassifier(PromptClassifier):
         return self
 
     def check_input(
-        self, X: Any, y: Any, validation: Any = None, sample_weight: Any = None, unlabelled: Any = None
+        self,
+        X: Texts,
+        y: Labels,
+        validation: Validation | None = None,
+        sample_weight: ArrayLike | None = None,
+        unlabelled: Texts | None = None,
     ) -> Task:
         """Check the settings and the arguments of `fit`, as far as can be done without loading weights."""
         task = super().check_input(X, y, validation, sample_weight)
@@ -194,12 +147,9 @@ class PETClassifier(PromptClassifier):
         )
         return replace(task, unlabelled=[row for row in dict.fromkeys(rows) if "".join(row).strip()])
 
-    def make_prompt(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> ClozePrompt:
-        return ClozePrompt(backbone, pattern, verbalizer)
-
-    def restore_network(self, state: dict[str, Any]) -> Any:
+    def restore_network(self, state: dict[str, Any]) -> FittedNetwork:
         if "members" in state:
-            return Ensemble.restore(state, super().restore_network)
+            return Ensemble.restore(state, self._restore_prompt)
         student = FirstTokenScorer(state["backbone"], state["pattern"], len(self.classes_))
         return student.load_weights(state["weights"])
 
@@ -217,17 +167,18 @@ class PETClassifier(PromptClassifier):
         return list(dict.fromkeys(map(str, [task.template, *extra])))
 
     def _teacher(self, task: Task, logits: Tensor | None = None, generation: int = 0) -> _Teacher:
-        """`logits` are other models' on the unlabelled rows."""
+        """Train one template's model. In iPET, `logits` are other models' on the unlabelled rows."""
         backbone = task.load(self.model)
         pattern = task.pattern(backbone)
         examples, held_out = task.split(pattern)
-        prompt = self.make_prompt(backbone, pattern, choose_verbalizer(task, backbone, pattern, examples))
+        prompt = self._new_network(task, backbone, pattern, examples)
         weight = examples.accuracy(prompt.infer(examples.rows))
         if logits is not None:
             examples = grown(examples, pattern.encode(task.unlabelled), logits, generation)
-        return _Teacher(prompt, weight, train(prompt, examples, held_out, Schedule.of(self)))
+        return _Teacher(prompt, weight, self.train_prompt(prompt, examples, held_out))
 
     def _student(self, task: Task, ensemble: Ensemble) -> tuple[FirstTokenScorer, Curve]:
+        """Train the plain classifier on the ensemble's soft labels."""
         examples, validation = task.parted()
         rows = examples.rows + task.unlabelled
         with progress.bar("Labelling", len(rows)) as advance:
@@ -242,7 +193,7 @@ class PETClassifier(PromptClassifier):
 
 
 def _can_distil(task: Task) -> bool:
-    """A new head learns little from a handful of texts, so the ensemble would be the better model."""
+    """Return whether there are enough unlabelled texts. A new head learns little from a handful."""
     count = len(task.unlabelled)
     is_enough = count >= min(len(task.rows), _ENOUGH_UNLABELLED)
     if count < _ENOUGH_UNLABELLED:

@@ -3,26 +3,30 @@
 import os
 from dataclasses import field, fields, is_dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from clozekit.errors import InputError, listing
 from clozekit.progress import log
 
+Value = TypeVar("Value")
+
 
 def number(default: float | None, at_least: float) -> Any:
-    """A dataclass field for a numeric setting. If `at_least` is an integer, the setting must be one too."""
+    """Declare a numeric setting. If `at_least` is an integer, the setting must be one too."""
     return field(default=default, metadata={"at_least": at_least, "is_optional": default is None})
 
 
-def one_of(default: Any, *others: Any) -> Any:
-    """A dataclass field for a setting that has a few possible values."""
+def one_of(default: Value, *others: Value) -> Value:
+    """Declare a setting that has a few possible values."""
     return field(default=default, metadata={"one_of": (default, *others)})
 
 
-def check_settings(estimator: Any) -> None:
+def check_settings(estimator: BaseEstimator) -> None:
+    """Raise `InputError` for a setting that is outside what its field declares."""
     _report_ignored_settings(type(estimator))
     for name, least in _declared(type(estimator), "at_least").items():
         if (value := getattr(estimator, name)) is None and _declared(type(estimator), "is_optional")[name]:
@@ -42,13 +46,13 @@ def check_settings(estimator: Any) -> None:
 
 
 def _declared(kind: type, check: str) -> dict[str, Any]:
-    """A subclass that gives a setting another default keeps that setting's check."""
+    """Return each setting's `check`. A subclass that gives a setting another default keeps its check."""
     every = (setting for each in reversed(kind.__mro__) if is_dataclass(each) for setting in fields(each))
     return {setting.name: setting.metadata[check] for setting in every if check in setting.metadata}
 
 
-def _report_ignored_settings(kind: Any) -> None:
-    """Without the decorator, a default written in a subclass looks like a setting but does nothing."""
+def _report_ignored_settings(kind: type) -> None:
+    """Warn of defaults in a subclass with no `@dataclass`, which look like settings but do nothing."""
     if "__init__" in vars(kind):
         return
     settings = {setting.name for setting in fields(kind)}

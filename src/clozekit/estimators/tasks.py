@@ -3,18 +3,28 @@
 from dataclasses import replace
 from typing import Any
 
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from clozekit.data.audit import audit_mask, checked_audit
 from clozekit.data.examples import Examples, text_key
-from clozekit.data.inputs import as_examples, as_table, as_training_rows, text_or_pair, weighted
+from clozekit.data.inputs import (
+    Labels,
+    Texts,
+    Validation,
+    as_examples,
+    as_table,
+    as_training_rows,
+    text_or_pair,
+    weighted,
+)
 from clozekit.data.label_inputs import as_labels, checked_classes, class_array, indicator_columns
 from clozekit.data.repeats import report_conflicts
 from clozekit.data.sequences import has_column_names
 from clozekit.engine.hardware import Hardware
 from clozekit.engine.task import Task
 from clozekit.errors import InputError, listing
+from clozekit.estimators.base import Classifier
 from clozekit.estimators.settings import check_settings
 from clozekit.labels import Label, matching_class
 from clozekit.progress import log
@@ -23,15 +33,15 @@ from clozekit.prompts.verbalizer import checked_words
 
 
 def labelled_task(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    validation: Any,
-    sample_weight: Any,
+    estimator: Classifier,
+    X: Texts,
+    y: Labels,
+    validation: Validation | None,
+    sample_weight: ArrayLike | None,
     classes: list[Label] | None = None,
-    audit: Any = None,
+    audit: ArrayLike | None = None,
 ) -> Task:
-    """For a method that trains on labelled rows. `classes` may hold some that have no row."""
+    """Return the task of a method that trains on labelled rows. `classes` may hold some that have no row."""
     check_settings(estimator)
     table = as_table(X)
     template, fields = _template_and_fields(estimator, list(table.columns))
@@ -58,8 +68,10 @@ def labelled_task(
     return replace(task, holds_out=estimator.max_epochs > 0)
 
 
-def unlabelled_task(estimator: Any, X: Any, classes: NDArray[Any], sample_weight: Any) -> Task:
-    """For a method that takes texts and the classes, but no row's label."""
+def unlabelled_task(
+    estimator: Classifier, X: Texts, classes: NDArray[Any], sample_weight: ArrayLike | None
+) -> Task:
+    """Return the task of a method that takes texts and the classes, but no row's label."""
     check_settings(estimator)
     table = as_table(X)
     template, fields = _template_and_fields(estimator, list(table.columns))
@@ -70,12 +82,13 @@ def unlabelled_task(estimator: Any, X: Any, classes: NDArray[Any], sample_weight
     return replace(_task(estimator, X, template, examples, classes), holds_out=False)
 
 
-def single_labels(estimator: Any, y: Any) -> list[Label]:
+def single_labels(estimator: Classifier, y: Labels) -> list[Label]:
+    """Return `y` as a list, for a method that takes one label for each row."""
     _check_kind_of_labels(estimator, labels := as_labels(y, "y"))
     return labels
 
 
-def _check_kind_of_labels(estimator: Any, labels: list[Any]) -> None:
+def _check_kind_of_labels(estimator: Classifier, labels: list[Any]) -> None:
     if labels and isinstance(labels[0], tuple) and not estimator.accepts_multi_label:
         raise InputError(
             f"{type(estimator).__name__} takes one label for each row, but y holds a list of labels. "
@@ -84,20 +97,21 @@ def _check_kind_of_labels(estimator: Any, labels: list[Any]) -> None:
 
 
 def _spelling(examples: Examples, classes: list[Label]) -> dict[Label, Label]:
-    """Each label as its class spells it, since their case and type may differ. Any other stays as it is."""
+    """Map each label to its class's spelling, since case and type may differ. Any other maps to itself."""
     found = list(examples.counts())
     return {label: label for label in found} | matching_class(set(found) - set(classes), classes)
 
 
-def _template_and_fields(estimator: Any, columns: list[str]) -> tuple[str | None, tuple[str, ...]]:
+def _template_and_fields(estimator: Classifier, columns: list[str]) -> tuple[str | None, tuple[str, ...]]:
     if hasattr(estimator, "template"):
-        triggers = None if getattr(estimator, "allows_triggers", False) else estimator.takes_triggers
-        several_masks = getattr(estimator, "allows_several_masks", False)
-        return choose_template(estimator.template, columns, triggers, several_masks)
+        triggers = None if estimator.allows_triggers else estimator.takes_triggers
+        return choose_template(estimator.template, columns, triggers, estimator.allows_several_masks)
     return None, text_or_pair(columns)
 
 
-def _task(estimator: Any, X: Any, template: str | None, examples: Examples, classes: NDArray[Any]) -> Task:
+def _task(
+    estimator: Classifier, X: Texts, template: str | None, examples: Examples, classes: NDArray[Any]
+) -> Task:
     verbalizer = getattr(estimator, "verbalizer", None)
     masks = len(Template(template).mask_joints) if template else 1
     return Task(
@@ -105,7 +119,7 @@ def _task(estimator: Any, X: Any, template: str | None, examples: Examples, clas
         examples=examples,
         classes=classes,
         template=template,
-        allows_triggers=getattr(estimator, "allows_triggers", False),
+        allows_triggers=estimator.allows_triggers,
         given_words=None if verbalizer is None else checked_words(verbalizer, classes.tolist(), masks),
         max_length=int(estimator.max_length),
         hardware=Hardware.choose(estimator.device, estimator.precision),
@@ -113,7 +127,7 @@ def _task(estimator: Any, X: Any, template: str | None, examples: Examples, clas
     )
 
 
-def _validation_rows(validation: Any, task: Task) -> Examples:
+def _validation_rows(validation: Validation | None, task: Task) -> Examples:
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise InputError("validation must be a pair: (texts, labels).")
     X, y = validation

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import torch
+from numpy.typing import ArrayLike
 
+from clozekit.data.inputs import Labels, Texts
 from clozekit.data.label_inputs import as_classes, checked_classes, class_array
 from clozekit.engine.checkpoint import check_model
 from clozekit.engine.task import Task
 from clozekit.errors import InputError
 from clozekit.estimators.base import Classifier
+from clozekit.estimators.docstrings import inherit_docs
 from clozekit.estimators.tasks import single_labels, unlabelled_task
+from clozekit.labels import Label
 from clozekit.progress import log
 from clozekit.prompting.cloze import CentredPrompt
 from clozekit.prompts.truncation import report_truncation
@@ -20,6 +24,7 @@ from clozekit.prompts.verbalizer import Verbalizer, names_as_words
 _FEWEST_TEXTS, _MOST_TEXTS = 16, 512
 
 
+@inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
 class ZeroShotClassifier(Classifier):
     """Scores classes by their label words at the mask. It needs texts and the classes' names, but no labels.
@@ -29,8 +34,6 @@ class ZeroShotClassifier(Classifier):
 
     Parameters
     ----------
-    model : str or path, default="FacebookAI/roberta-base"
-        A masked language model: a hub name or a folder.
     labels : list, optional
         The classes. By default those that occur in `y`, or else the verbalizer's keys.
     template : str, optional
@@ -40,31 +43,15 @@ class ZeroShotClassifier(Classifier):
         Each class's label word, or a list of them. By default the classes' names.
     calibrate : bool, default=True
         Whether to subtract each class's mean logit over the texts. That assumes roughly even classes.
-    max_length : int, default=512
-        A row is cut to this many tokens, or to the model's own limit.
-    device : str, default="auto"
-        "cpu", "cuda", "cuda:N" or "mps". "auto" takes the first there is of CUDA, MPS and the CPU.
-    precision : {"auto", "fp32", "bf16", "int8"}, default="auto"
-        "auto" is bf16 where the hardware has instructions for it, and else fp32.
-    random_state : int or None, default=13
-        The seed.
 
     Attributes
     ----------
-    classes_ : ndarray
-        The classes, sorted.
-    fields_ : tuple of str
-        The names of a row's texts.
     template_ : str
         The template that the fit began with.
     verbalizer_ : dict
         Each class's label words.
     prompt_ : dict
         The "template" and the "verbalizer" that the fit ended with.
-    max_length_ : int
-        The number of tokens that a row is cut to.
-    hardware_ : dict
-        The processor, the device and the number of threads.
 
     References
     ----------
@@ -78,14 +65,14 @@ class ZeroShotClassifier(Classifier):
     'good'
     """
 
-    labels: Sequence[Any] | None = None
+    labels: Sequence[Label] | None = None
     template: str | None = None
     verbalizer: Mapping[Any, str | Sequence[str]] | None = None
     calibrate: bool = True
 
     note: ClassVar[str] = "It uses the training rows' texts and the classes' names, but no row's label."
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Texts, y: Labels | None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Measure the model's bias on up to 512 of the texts.
 
         Parameters
@@ -97,9 +84,8 @@ class ZeroShotClassifier(Classifier):
         sample_weight : list of float, optional
             How much each text counts in the mean, relative to the others.
         """
-        # The task holds the checked rows, with the settings' template, verbalizer, max_length and seed.
         task = self.check_input(X, y, sample_weight)
-        with self.fitting(task):  # Seeds the block, and sets `classes_`. `network_` is what then predicts.
+        with self.fitting(task):
             backbone = task.load(self.model)
             pattern = task.pattern(backbone)
             words = task.given_words or names_as_words(task.classes.tolist()) or {}
@@ -113,7 +99,7 @@ class ZeroShotClassifier(Classifier):
             log.warning(f"{texts} text(s) are few to calibrate on. Give more, or set calibrate=False.")
         return self
 
-    def check_input(self, X: Any, y: Any = None, sample_weight: Any = None) -> Task:
+    def check_input(self, X: Texts, y: Labels | None = None, sample_weight: ArrayLike | None = None) -> Task:
         """Check the settings and the arguments of `fit`, as far as can be done without loading weights."""
         if self.calibrate not in (True, False):
             raise InputError(f"calibrate must be True or False, not {self.calibrate!r}.")
@@ -125,7 +111,9 @@ class ZeroShotClassifier(Classifier):
                 "zeroshot needs the classes' names: give labels, such as ['negative', 'positive']."
             )
         classes = (
-            checked_classes(single_labels(self, y)) if source == "y" else as_classes(sources[source], source)
+            checked_classes(single_labels(self, y))
+            if self.labels is None and y is not None
+            else as_classes(sources[source], source)
         )
         task = unlabelled_task(self, X, class_array(classes, sources[source]), sample_weight)
         if not task.given_words and not names_as_words(classes):
