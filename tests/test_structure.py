@@ -61,7 +61,7 @@ def test_a_study_knows_estimators_by_their_public_face_alone():
 def test_the_layout_in_the_manual_is_this_one():
     page = (Path(__file__).parents[1] / "docs/development.md").read_text(encoding="utf-8")
     layout = page.partition("## Layout")[2].partition("## What releases")[0]
-    first_cells = "".join(re.findall(r"^\| (`.*?) \|", layout, re.M))
+    first_cells = "".join(re.findall(r"^\| (`.*?) \|", layout.partition("\n## ")[0], re.M))
     assert re.findall(r"`(\w+)", first_cells) == [name for name in LAYERS if name != "__main__"]
     paths = re.findall(r"`(?!tests/|src/)([\w/]+(?:/|\.pyi?|\.toml))`", layout)
     assert not [path for path in paths if not (SOURCE / path).exists()]

@@ -48,6 +48,8 @@ class TrainedClassifier(Classifier):
         What the fit has trained.
     curve_ : list of dict
         Each epoch's losses.
+    accuracy_ : HeldOutAccuracy or None
+        Its accuracy on held-out rows, beside that of guessing. None if no labelled row has tested it.
     review_ : dict of ndarray
         What `novelty` and `needs_review` go by. It holds no text.
     """

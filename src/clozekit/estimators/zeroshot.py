@@ -52,6 +52,8 @@ class ZeroShotClassifier(Classifier):
         Each class's label words.
     prompt_ : dict
         The "template" and the "verbalizer" that the fit ended with.
+    accuracy_ : None
+        No labelled row has tested it.
 
     References
     ----------
