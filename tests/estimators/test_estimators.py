@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import tiny
-from clozekit.estimators import manual
+from clozekit.estimators import trained_classifier
 
 every_method = pytest.mark.parametrize(
     "method", ["finetune", "manual", "autoprompt", "dart", "refine", "blend"]
@@ -97,8 +97,10 @@ def test_every_form_of_x_gives_the_same(make):
 def test_with_no_validation_set_rows_are_held_out_or_the_schedule_is_fixed(
     make, monkeypatch, rows, trained, held
 ):
-    calls, train = [], manual.train
-    monkeypatch.setattr(manual, "train", lambda *arguments: calls.append(arguments) or train(*arguments))
+    calls, train = [], trained_classifier.train
+    monkeypatch.setattr(
+        trained_classifier, "train", lambda *arguments: calls.append(arguments) or train(*arguments)
+    )
     texts, labels = tiny.reviews(rows)
     fitted = make("manual", max_epochs=12, patience=12).fit(
         [f"{n} {text}" for n, text in enumerate(texts)], labels

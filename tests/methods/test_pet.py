@@ -6,7 +6,7 @@ from torch.nn import functional as F
 import clozekit
 import tiny
 from clozekit.engine.labelled import Labelled
-from clozekit.estimators import pet
+from clozekit.estimators import pet, trained_classifier
 from clozekit.prompting.soft_labels import grown, others_logits, soft_labelled
 
 TEXTS, LABELS = tiny.reviews(16)
@@ -57,13 +57,13 @@ def test_in_ipet_a_model_learns_from_another_unless_it_is_alone():
 
 
 def test_ipet_ends_when_a_class_is_never_predicted(make, monkeypatch):
-    counts, train = [], pet.train
+    counts, train = [], trained_classifier.train
 
     def counting(network, examples, *arguments):
         counts.append(examples.targets.bincount().tolist())
         return train(network, examples, *arguments)
 
-    monkeypatch.setattr(pet, "train", counting)
+    monkeypatch.setattr(trained_classifier, "train", counting)
     monkeypatch.setattr(pet, "others_logits", lambda logits, *_: torch.tensor([[1.0, 0.0]] * len(logits[0])))
     make("pet", extra_templates=[], generations=2, max_epochs=1).fit(TEXTS, LABELS, unlabelled=["a", "film"])
     assert counts == [[8, 8], [9, 8], [9, 8]]
