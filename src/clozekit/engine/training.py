@@ -69,8 +69,7 @@ class Schedule:
         Parameters
         ----------
         estimator : estimator
-            It has those settings. Without `prompt_learning_rate`, `learning_rate` serves. Without
-            `select_by` or `min_steps`, the default here does.
+            It has those settings. Without `prompt_learning_rate`, `learning_rate` serves.
         """
         return cls(
             batch_size=int(estimator.batch_size),
@@ -79,8 +78,8 @@ class Schedule:
             weight_decay=estimator.weight_decay,
             max_epochs=estimator.max_epochs,
             patience=estimator.patience,
-            select_by=getattr(estimator, "select_by", cls.select_by),
-            min_steps=getattr(estimator, "min_steps", cls.min_steps),
+            select_by=estimator.select_by,
+            min_steps=estimator.min_steps,
         )
 
 
