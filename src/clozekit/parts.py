@@ -1,7 +1,7 @@
 """The parts from which to build a method or a view of your own. docs/new-method.md shows how.
 
-Of these classes' members, those in docs/api.md are promised to keep working. A method is listed there if its
-docstring has a Parameters or a Returns section.
+Of these classes' members, those in docs/api.md are promised to keep working. `scripts/api_reference.py` lists
+them.
 """
 
 from clozekit.engine.backbone import Backbone

@@ -156,6 +156,8 @@ class FewShotClassifier(Classifier):
     max_epochs: int = number(6, at_least=0)
     patience: int = number(5, at_least=1)
 
+    select_by: ClassVar[str] = "loss"
+    min_steps: ClassVar[int] = 0
     accepts_multi_label: ClassVar[bool] = True
     needs_validation: ClassVar[bool] = False
     revision: ClassVar[int] = 3

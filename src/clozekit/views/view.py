@@ -12,8 +12,9 @@ from torch import Tensor
 from clozekit.data.examples import Examples, Row
 from clozekit.engine.backbone import Backbone
 from clozekit.engine.hub import model_revision
+from clozekit.engine.stopping import Curve
 from clozekit.engine.task import Task
-from clozekit.engine.training import Curve, Schedule
+from clozekit.engine.training import Schedule
 from clozekit.errors import InputError
 from clozekit.heads.features import NameTrust, ViewFeatures
 
