@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 
 from clozekit.data.audit import checked_audit
 from clozekit.data.examples import Examples, text_key
@@ -19,14 +20,9 @@ from clozekit.heads.label_noise import doubts
 from clozekit.labels import Label, matching_class
 from clozekit.metrics import f1_interval, indicator_matrix
 from clozekit.workflow.coverage import coverage_table, cutoff_table
-from clozekit.workflow.cross_validation import (
-    OutOfFold,
-    checked_folds,
-    out_of_fold,
-    repeated_fits,
-)
+from clozekit.workflow.cross_validation import OutOfFold, checked_folds, out_of_fold
 from clozekit.workflow.evaluation import plain, scored_classes
-from clozekit.workflow.learning_curve import curve_points, curve_table, more_labels, smaller_folds
+from clozekit.workflow.learning_curve import curve_table, more_labels, smaller_folds
 from clozekit.workflow.misspellings import misspellings
 from clozekit.workflow.predictions import encoded
 
@@ -107,15 +103,15 @@ class Check:
 
 
 def check(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: ArrayLike,
+    y: ArrayLike,
     folds: int = 5,
     seed: int = 13,
     *,
-    unlabelled: Any = None,
+    unlabelled: ArrayLike | None = None,
     learning_curve: bool = True,
-    audit: Any = None,
+    audit: ArrayLike | None = None,
 ) -> Check:
     """Score a method on the labelled rows and find the labels that look wrong, as `clozekit check` does.
 
@@ -170,14 +166,18 @@ def check(
 
 
 def check_examples(
-    estimator: Any, examples: Examples, folds: int, seed: int, unlabelled: Any, learning_curve: bool
+    estimator: BaseEstimator,
+    examples: Examples,
+    folds: int,
+    seed: int,
+    unlabelled: ArrayLike | None,
+    learning_curve: bool,
 ) -> Check:
+    """Do what `check` does, on examples that all have a label."""
     checked_classes(examples.counts())
     parts = checked_folds(estimator, examples, folds, seed, unlabelled)
-    smaller = smaller_folds(parts) if learning_curve else []
-    with repeated_fits(estimator, len(parts) * (1 + len(smaller))) as advance:
-        whole = out_of_fold(parts, estimator, unlabelled, advance)
-        points = [whole, *curve_points(smaller, estimator, unlabelled, advance)]
+    points = out_of_fold(parts, estimator, unlabelled, smaller_folds(parts) if learning_curve else [])
+    whole = points[0]
     found = list(examples.counts())
     examples = examples.renamed(
         {label: label for label in found} | matching_class(found, whole.predicted.classes)
@@ -205,15 +205,15 @@ def check_examples(
         confusions=pd.DataFrame(
             scores["confusions"], columns=["label", "prediction", "rows"], dtype=object
         ).astype({"rows": int}),
-        learning_curve=curve_table([parts, *smaller], points),
+        learning_curve=curve_table(points),
         more_labels=more_labels(points),
         coverage=coverage_table(whole.measured),
         cutoffs=cutoff_table(whole.measured),
     )
 
 
-def _labelled(table: pd.DataFrame, y: Any) -> tuple[list[int], Examples]:
-    """The rows that have a label, with their positions."""
+def _labelled(table: pd.DataFrame, y: ArrayLike) -> tuple[list[int], Examples]:
+    """Return the rows that have a label, with their positions."""
     fields = list(table.columns)
     cells = as_list(y, "y", "labels") if len(getattr(y, "shape", [0])) == 1 else []
     blank = list(map(is_blank_label, cells))
@@ -240,7 +240,7 @@ def _f1_interval(outcome: OutOfFold, classes: list[Label], metric: str) -> tuple
 
 
 def _doubts(outcome: OutOfFold) -> NDArray[np.float64]:
-    """Each row's doubt. A fit that lacks a class can say nothing against a label of it."""
+    """Return each row's doubt. A fit that lacks a class can say nothing against a label of it."""
     given, doubt = outcome.predicted, np.full(len(outcome.examples), np.nan)
     texts = outcome.counted.examples.counts()
     was_learnt = np.array([texts.get(label, 0) > 1 for label in given.classes])
@@ -255,7 +255,7 @@ def _doubts(outcome: OutOfFold) -> NDArray[np.float64]:
 
 
 def _rows(examples: Examples, outcome: OutOfFold, meant: dict[Label, Label]) -> pd.DataFrame:
-    """`Check.rows`: each scored text's answer, given to all the rows that have that text."""
+    """Return `Check.rows`: each scored text's answer, given to all the rows that have that text."""
     given, doubt = outcome.predicted, _doubts(outcome)
     is_suspect = (doubt >= SUSPECT_FROM) & ~outcome.is_right
     each = zip(given.labels, given.confidence, doubt, is_suspect, strict=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -13,8 +13,8 @@ from threading import get_ident
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import clone
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
 from clozekit.data import splits
@@ -22,7 +22,7 @@ from clozekit.data.audit import checked_audit
 from clozekit.data.examples import Examples
 from clozekit.data.inputs import as_examples, as_table
 from clozekit.data.repeats import representatives
-from clozekit.errors import InputError
+from clozekit.errors import InputError, first_line
 from clozekit.estimators.protocol import (
     accepts_multi_label,
     components,
@@ -79,7 +79,9 @@ class OutOfFold:
     examples: Examples
     """Their labels are spelt as the estimator's classes are."""
     predicted: Predictions
-    training_share: float = 1.0
+    training_rows: int
+    """How many rows a fold's fit had, on average."""
+    training_share: float
     """The share of the rows that each fold left to train on."""
 
     @property
@@ -98,10 +100,11 @@ class OutOfFold:
         return self.counted._take(audit_rows) if audit_rows else self.counted
 
     def scores(self) -> dict[str, Any]:
+        """Return the scores in the form that `evaluate` gives."""
         return all_scores(self.examples.labels, self.predicted.labels, self.predicted.classes)
 
     def interval(self, score: float, rows: float) -> tuple[float, float]:
-        """The 95% interval for the score of a fit on all the rows, from the `score` out of fold on `rows`.
+        """Return the 95% interval for a fit on all the rows, from the `score` out of fold on `rows`.
 
         That fit has more rows than a fold's, so the top allows for errors that fall with their square root.
         """
@@ -109,6 +112,7 @@ class OutOfFold:
         return low, 1 - (1 - high) * math.sqrt(self.training_share)
 
     def estimate(self) -> Estimate:
+        """Return the headline figures, which `check` states too."""
         scores, examples = self.measured.scores(), self.measured.examples
         return Estimate(
             accuracy=scores["accuracy"],
@@ -128,14 +132,14 @@ class OutOfFold:
 
 
 def cross_validate(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: ArrayLike,
+    y: ArrayLike,
     folds: int = 5,
     seed: int = 13,
     *,
-    unlabelled: Any = None,
-    audit: Any = None,
+    unlabelled: ArrayLike | None = None,
+    audit: ArrayLike | None = None,
 ) -> Estimate:
     """Estimate accuracy by stratified cross-validation, as `clozekit fit --cv` does.
 
@@ -176,7 +180,10 @@ def cross_validate(
     return estimate_on(checked_folds(estimator, examples, folds, seed, unlabelled), estimator, unlabelled)
 
 
-def checked_folds(estimator: Any, examples: Examples, count: int, seed: int, unlabelled: Any) -> Folds:
+def checked_folds(
+    estimator: BaseEstimator, examples: Examples, count: int, seed: int, unlabelled: ArrayLike | None
+) -> Folds:
+    """Return the folds, once the arguments are known to be sound."""
     if not isinstance(count, Integral) or count < 2:
         raise InputError(f"folds must be a whole number, at least 2, not {count!r}.")
     parts = splits.folds(examples, count, seed)
@@ -185,13 +192,34 @@ def checked_folds(estimator: Any, examples: Examples, count: int, seed: int, unl
     return parts
 
 
-def estimate_on(folds: Folds, estimator: Any, unlabelled: Any = None) -> Estimate:
-    with repeated_fits(estimator, len(folds)) as advance:
-        return out_of_fold(folds, estimator, unlabelled, advance).estimate()
+def estimate_on(folds: Folds, estimator: BaseEstimator, unlabelled: ArrayLike | None = None) -> Estimate:
+    """Cross-validate, and return the headline figures alone."""
+    [outcome] = out_of_fold(folds, estimator, unlabelled)
+    return outcome.estimate()
+
+
+def out_of_fold(
+    folds: Folds, estimator: BaseEstimator, unlabelled: ArrayLike | None, smaller: Sequence[Folds] = ()
+) -> list[OutOfFold]:
+    """Predict each row by a fit without its fold. `cross_validate`, `check` and `fit --cv` all call this.
+
+    The outcome on `folds` comes first. Those on the `smaller` folds of a learning curve follow, for as long
+    as the estimator can be fitted.
+    """
+    with _repeated_fits(estimator, len(folds) * (1 + len(smaller))) as advance:
+        outcomes = [_outcome(folds, estimator, unlabelled, advance)]
+        for each in smaller:
+            try:
+                outcomes.append(_outcome(each, estimator, unlabelled, advance))
+            except ValueError as error:  # Such as five nearest neighbours among four rows.
+                rows = len(each[0][0])
+                log.warning(f"The learning curve has no point at {rows:,} rows: {first_line(error)}")
+                break
+    return outcomes
 
 
 @contextmanager
-def repeated_fits(estimator: Any, count: int) -> Iterator[Callable[[int], None]]:
+def _repeated_fits(estimator: BaseEstimator, count: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that moves a bar on. The fits share frozen features, and give each notice once."""
     thread, seen = get_ident(), set()
 
@@ -211,7 +239,10 @@ def repeated_fits(estimator: Any, count: int) -> Iterator[Callable[[int], None]]
         log.removeFilter(is_new)
 
 
-def out_of_fold(folds: Folds, estimator: Any, unlabelled: Any, advance: Callable[[int], None]) -> OutOfFold:
+def _outcome(
+    folds: Folds, estimator: BaseEstimator, unlabelled: ArrayLike | None, advance: Callable[[int], None]
+) -> OutOfFold:
+    """Fit once for each fold, and join the fits' predictions."""
     parts = []
     for train, test in folds:
         parts.append(_held_out_predictions(estimator, train, test, unlabelled))
@@ -219,11 +250,16 @@ def out_of_fold(folds: Folds, estimator: Any, unlabelled: Any, advance: Callable
     scored = reduce(add, (test for _, test in folds))
     known = list(label_set(label for part in parts for label in part.classes))
     gold, classes = matched_labels(scored.labels, known, scored.is_multi_label)
-    return OutOfFold(replace(scored, labels=gold), concatenated(parts, classes), 1 - 1 / len(folds))
+    training_rows = round(np.mean([len(train) for train, _ in folds]))
+    return OutOfFold(
+        replace(scored, labels=gold), concatenated(parts, classes), training_rows, 1 - 1 / len(folds)
+    )
 
 
-def _held_out_predictions(estimator: Any, train: Examples, test: Examples, unlabelled: Any) -> Predictions:
-    """The answers for `test` of a fit on `train`, which may lack some of their classes."""
+def _held_out_predictions(
+    estimator: BaseEstimator, train: Examples, test: Examples, unlabelled: ArrayLike | None
+) -> Predictions:
+    """Return the answers for `test` of a fit on `train`, which may lack some of their classes."""
     unseen = test.counts().keys() - train.counts().keys()
     try:
         return _predictions(estimator, train, test, unlabelled)
@@ -236,9 +272,11 @@ def _held_out_predictions(estimator: Any, train: Examples, test: Examples, unlab
     return _without_classes(_predictions(estimator, train + needed, test, unlabelled), unseen, train)
 
 
-def _predictions(estimator: Any, train: Examples, test: Examples, unlabelled: Any) -> Predictions:
+def _predictions(
+    estimator: BaseEstimator, train: Examples, test: Examples, unlabelled: ArrayLike | None
+) -> Predictions:
     known, multi_label = list((train + test).counts()), train.is_multi_label
-    extra = {} if unlabelled is None else {"unlabelled": unlabelled}
+    extra: dict[str, object] = {} if unlabelled is None else {"unlabelled": unlabelled}
     if has_fit_parameter(estimator, "audit"):
         extra["audit"] = train.audit
     fitted = clone(estimator).fit(texts_for(train, estimator), labels_for(train, estimator, known), **extra)
@@ -248,7 +286,7 @@ def _predictions(estimator: Any, train: Examples, test: Examples, unlabelled: An
 
 
 def _without_classes(given: Predictions, unseen: set[Label], train: Examples) -> Predictions:
-    """The best answers that are not among the `unseen` classes."""
+    """Return the best answers that are not among the `unseen` classes."""
     unseen = set(matching_class(unseen, given.classes).values())
     classes = [label for label in given.classes if label not in unseen]
     scores = given.probabilities
@@ -262,8 +300,9 @@ def _without_classes(given: Predictions, unseen: set[Label], train: Examples) ->
     return Predictions(classes, [classes[column] for column in scores.argmax(axis=1)], scores)
 
 
-def sharing_features(estimator: Any) -> AbstractContextManager[None]:
-    """An estimator with no pretrained model has nothing to share, and need not wait for torch's import."""
+def sharing_features(estimator: BaseEstimator) -> AbstractContextManager[None]:
+    """Return a context in which fits share their frozen models and those models' vectors."""
+    # An estimator with no pretrained model has nothing to share, and need not wait for torch's import.
     if not any(hasattr(part, "model_revision") for part in components(estimator)):
         return nullcontext()
     from clozekit.views.reuse import reusing_features

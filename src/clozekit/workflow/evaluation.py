@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.metrics import precision_recall_fscore_support
 from sklearn.utils.validation import check_is_fitted
 
@@ -30,7 +32,7 @@ _SCORES_AT_ONCE = 2**24
 """Rows times classes: with thousands of classes, all the probabilities may not fit in memory."""
 
 
-def evaluate(classifier: Any, X: Any, y: Any) -> dict[str, Any]:
+def evaluate(classifier: BaseEstimator, X: ArrayLike, y: ArrayLike) -> dict[str, Any]:
     """Score a fitted classifier on labelled rows, as `clozekit evaluate` does.
 
     Parameters
@@ -72,9 +74,13 @@ def evaluate(classifier: Any, X: Any, y: Any) -> dict[str, Any]:
 
 
 def evaluate_saved(
-    folder: Path, source: str, options: ReadOptions, load: Callable[[], Any], out: Path | None = None
+    folder: Path,
+    source: str,
+    options: ReadOptions,
+    load: Callable[[], BaseEstimator],
+    out: Path | None = None,
 ) -> tuple[dict[str, Any], list[int]]:
-    """The scores, and each example's row number. With `out`, the wrong rows are written there.
+    """Return the scores, and each example's row number. With `out`, the wrong rows are written there.
 
     Loading is slow, so `load` is called only once the rows have been read and checked.
     """
@@ -109,7 +115,7 @@ def evaluate_saved(
 def matched_labels(
     labels: Sequence[Any], known: Sequence[Label], multi_label: bool
 ) -> tuple[list[Any], list[Label]]:
-    """The rows' labels as the model spells them, and its classes followed by any that it lacks."""
+    """Return the rows' labels as the model spells them, and its classes followed by any that it lacks."""
     if isinstance(labels[0], tuple) and not multi_label:
         raise InputError(
             "The rows have lists of labels, but the model gives each row one. Fit it on multi-label rows."
@@ -128,7 +134,10 @@ def matched_labels(
 
 
 def all_scores(gold: list[Any], predicted: list[Any], classes: list[Label]) -> dict[str, Any]:
-    """Each row has one of `classes`, or a tuple of them."""
+    """Return the overall scores, each class's, and the confusions.
+
+    Each row has one of `classes`, or a tuple of them.
+    """
     actual, claimed = encoded(gold, classes), encoded(predicted, classes)
     is_multi_label = actual.ndim == 2
     overall = (
@@ -148,18 +157,21 @@ def all_scores(gold: list[Any], predicted: list[Any], classes: list[Label]) -> d
 
 
 def scored_classes(scores: dict[str, Any], classes: Iterable[Label]) -> list[Label]:
-    """The classes that macro F1 is the mean of: those that have a row, or were predicted for one."""
+    """Return the classes that macro F1 is the mean of: those that have a row, or were predicted for one."""
     predicted = {str(each["prediction"]) for each in scores["confusions"] if each["prediction"] is not None}
     return [label for label in classes if scores["classes"][str(label)]["rows"] or str(label) in predicted]
 
 
 def plain(labels: Any) -> Any:
-    """A row's label, or its set of labels as the list that `predict` would give."""
+    """Return a row's label, or its set of labels as the list that `predict` would give."""
     return list(labels) if isinstance(labels, tuple) else labels
 
 
 def _confusions(gold: list[Any], predicted: list[Any]) -> list[dict[str, Any]]:
-    """Commonest first. Of a row's several labels, each missed one is paired with each added one, or None."""
+    """Count each label and wrong prediction, commonest first.
+
+    Of a row's several labels, each missed one is paired with each added one, or None.
+    """
     counts: Counter[tuple[Any, Any]] = Counter()
     for pair in zip(gold, predicted, strict=True):
         actual, claimed = (row if isinstance(row, tuple) else (row,) for row in pair)
@@ -173,9 +185,9 @@ def _confusions(gold: list[Any], predicted: list[Any]) -> list[dict[str, Any]]:
 
 
 def _evaluation(
-    model: Any, X: Any, known: list[Label], gold: list[Any], classes: list[Label]
+    model: BaseEstimator, X: ArrayLike, known: list[Label], gold: list[Any], classes: list[Label]
 ) -> dict[str, Any]:
-    """`known` are the model's classes, and `classes` those with any that only `gold` has."""
+    """Return `evaluate`'s result. `known` are the model's classes, and `classes` add those of `gold`."""
     texts, chunks = _texts_and_chunks(model, X, max(1, _SCORES_AT_ONCE // len(known)))
     predicted, confidence = [], []
     with one_truncation_report():
@@ -197,8 +209,8 @@ def _evaluation(
     return all_scores(gold, predicted, classes) | {"wrong": wrong}
 
 
-def _texts_and_chunks(model: Any, X: Any, size: int) -> tuple[list[Row], list[Any]]:
-    """What the model reads of `X`, and `X` in parts. Another library's model gets it whole, as it came."""
+def _texts_and_chunks(model: BaseEstimator, X: ArrayLike, size: int) -> tuple[list[Row], list[Any]]:
+    """Return what the model reads of `X`, and `X` in parts. Another library's model gets it whole."""
     if not hasattr(model, "has_column_names_"):
         return list(as_table(X).itertuples(index=False, name=None)), [X]
     joined = with_joined_columns(X, getattr(model, "joined_columns_", ()))

@@ -141,10 +141,8 @@ def _words_beat_chance(examples: Examples) -> bool:
     """By cross-validating TF-IDF, for a fit that has no held-out score of its own."""
     if max(distinct(examples).counts().values()) < 2:
         return False
-    outcome = out_of_fold(
-        folds(examples, 5, seed=0), method_class("tfidf")(), None, lambda fits: None
-    ).counted
-    return beats_chance(outcome.predicted.labels, outcome.examples.labels)
+    [outcome] = out_of_fold(folds(examples, 5, seed=0), method_class("tfidf")(), None)
+    return beats_chance(outcome.counted.predicted.labels, outcome.counted.examples.labels)
 
 
 def new_estimator(

@@ -1,17 +1,14 @@
 """Whether more labels would help: the same rows are scored by fits on fewer and fewer of the others."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from clozekit.data.splits import stratified_sample
-from clozekit.errors import first_line
 from clozekit.metrics import Z_95
-from clozekit.progress import log
-from clozekit.workflow.cross_validation import Folds, OutOfFold, out_of_fold
+from clozekit.workflow.cross_validation import Folds, OutOfFold
 
 _SHARES = (1 / 2, 1 / 4, 1 / 8)
 _CLEAR_GAIN, _SMALL_GAIN = 0.03, 0.05
@@ -20,7 +17,7 @@ near to 0 the interval must stay for them to add little. Curves flatten, so the 
 
 
 def smaller_folds(folds: Folds) -> list[Folds]:
-    """The folds with a half, a quarter and an eighth of their training rows, while each class keeps one."""
+    """Return the folds with a half, a quarter and an eighth of their rows, while each class keeps one."""
     fewest = max(len(train.counts()) for train, _ in folds)
     return [
         [(stratified_sample(train, math.ceil(share * len(train))), test) for train, test in folds]
@@ -29,31 +26,17 @@ def smaller_folds(folds: Folds) -> list[Folds]:
     ]
 
 
-def curve_points(
-    sizes: list[Folds], estimator: Any, unlabelled: Any, advance: Callable[[int], None]
-) -> list[OutOfFold]:
-    """From the largest size down, for as long as the estimator can be fitted."""
-    points = []
-    for folds in sizes:
-        try:
-            points.append(out_of_fold(folds, estimator, unlabelled, advance))
-        except ValueError as error:  # Such as five nearest neighbours among four rows.
-            log.warning(f"The learning curve has no point at {len(folds[0][0]):,} rows: {first_line(error)}")
-            break
-    return points
-
-
-def curve_table(sizes: list[Folds], points: list[OutOfFold]) -> pd.DataFrame:
-    """Smallest first."""
+def curve_table(points: list[OutOfFold]) -> pd.DataFrame:
+    """Return the scores at each number of training rows, smallest first."""
     rows = []
-    for folds, point in zip(sizes, points, strict=False):
-        estimate, trained_on = point.estimate(), round(np.mean([len(train) for train, _ in folds]))
-        rows.append((trained_on, estimate.accuracy, *estimate.interval, estimate.macro_f1))
-    return pd.DataFrame(rows[::-1], columns=["rows", "accuracy", "low", "high", "macro_f1"])
+    for point in reversed(points):
+        estimate = point.estimate()
+        rows.append((point.training_rows, estimate.accuracy, *estimate.interval, estimate.macro_f1))
+    return pd.DataFrame(rows, columns=["rows", "accuracy", "low", "high", "macro_f1"])
 
 
 def more_labels(points: list[OutOfFold]) -> dict[str, Any] | None:
-    """The gain in accuracy for each doubling of the rows, over the last two, since one alone is too noisy."""
+    """Return the gain in accuracy for each doubling of the rows, over the last two, since one is noisy."""
     if not (doublings := min(2, len(points) - 1)):
         return None
     changes = points[0].measured.is_right.astype(int) - points[doublings].measured.is_right
