@@ -220,7 +220,6 @@ def test_only_a_described_embedder_has_a_new_revision(described, embedder):
 
 
 @pytest.mark.real_model
-def test_the_default_embedder_keeps_its_revision_and_has_its_own_length(view):
+def test_the_default_embedder_has_its_own_length(view):
     name = "sentence-transformers/all-mpnet-base-v2"
-    assert EmbeddingView(name).model_revision() == model_revision(name)
     assert view(name).truncated([("word " * 400,)]) == {0: 384}

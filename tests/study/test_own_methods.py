@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, matthews_corrcoef
@@ -13,14 +14,6 @@ from clozekit import InputError, ManualPromptClassifier
 from clozekit.study.storage.store import Store
 
 FRAME = pd.DataFrame(dict(zip(["review", "sentiment"], tiny.reviews(120), strict=True)))
-SOURCE = """
-from sklearn.dummy import DummyClassifier
-
-class Mine(DummyClassifier):
-    def fit(self, X, y):
-        {line}
-        return super().fit(X, y)
-"""
 
 
 class Same(ManualPromptClassifier):
@@ -33,12 +26,6 @@ def words(strength=1.0):
 
 def compare(methods, **more):
     return clozekit.compare(FRAME, methods, **{"k": 2, "seeds": [1, 2], "progress": False} | more)
-
-
-def source_of(line, name="Mine"):
-    names = {"__name__": __name__}
-    exec(SOURCE.format(line=line), names)
-    return names[name]
 
 
 def test_an_empty_subclass_gets_its_parents_prompt_and_score(model, tmp_path, monkeypatch):
@@ -70,15 +57,13 @@ def test_unequal_terms_are_stated_in_the_verdict_and_in_every_table(make, model,
     assert not [path.name for path in figures if b"/Type3" in path.read_bytes()]
 
 
-def test_a_failure_keeps_its_traceback_and_an_edit_is_noticed(tmp_path, capsys):
-    def run(line):
-        return compare({"mine": source_of(line)}, out=tmp_path)
+def test_a_failure_keeps_its_traceback():
+    class Broken(DummyClassifier):
+        def fit(self, X, y):
+            return 1 / 0
 
-    traceback, _ = run("1 / 0").tracebacks
+    traceback, _ = compare([Broken]).tracebacks
     assert ("ZeroDivisionError" in traceback, "in fit" in traceback) == (True, True)
-    for line in "print('first')", "print('first')  # A comment changes nothing.", "print('second')":
-        run(line)
-    assert capsys.readouterr().out.split() == ["first", "first", "second", "second"]
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,6 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import clozekit
 import tiny
-from clozekit.registry import method_class
-from clozekit.study.planning.identity import has_settings
-from clozekit.study.storage.format1 import with_ids
 from clozekit.study.storage.store import Store
 from probes import Spy
 from versions import version
@@ -89,18 +86,6 @@ def test_a_stored_study_reports_the_same_resumes_untouched_and_takes_new_seeds(c
     assert "2 of 3 runs are already done" in cli(*command, "13,21,42").err
     assert pd.read_csv(out / "results.csv")["seed"].tolist() == [13, 21, 42]
     assert before.items() < stored_bytes(out).items()
-
-
-def test_format_1_named_nested_methods_by_their_old_paths_even_inside_a_digest(monkeypatch):
-    monkeypatch.setattr(method_class("blend"), "revision", 1)
-    # Both values are what release 0.1.0 stored for the setting.
-    tfidf, manual = method_class("tfidf"), method_class("manual")
-    short = {"class": "clozekit.methods.tfidf:TfidfClassifier", "revision": 1, "C": 10.0}
-    long, prompts = "digest f320e65d8d651b11", [manual(select_by="loss", min_steps=0)] * 9
-    assert has_settings(Spy([tfidf()]), with_ids({"tag": [short]}))
-    assert not has_settings(Spy([tfidf(C=1.0)]), with_ids({"tag": [short]}))
-    assert has_settings(Spy([method_class("blend")(), *prompts]), {"tag": long})
-    assert not has_settings(Spy([method_class("blend")(effort="quick"), *prompts]), {"tag": long})
 
 
 @pytest.mark.parametrize(

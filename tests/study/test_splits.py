@@ -7,6 +7,7 @@ import clozekit
 from clozekit import InputError
 from clozekit.data.examples import Examples, text_key
 from clozekit.data.repeats import merged
+from clozekit.data.sources import datasets
 from clozekit.data.sources.datasets import load_dataset
 from clozekit.data.sources.reading import ReadOptions
 from clozekit.data.splits import (
@@ -19,7 +20,6 @@ from clozekit.data.splits import (
     stratified_sample,
     with_unlabelled,
 )
-from clozekit.study.planning import design
 from clozekit.study.storage.store import Store
 
 
@@ -111,27 +111,27 @@ def test_a_near_repeat_that_is_not_drawn_changes_no_draw():
 
 
 @pytest.mark.parametrize("has_test", [False, True])
-def test_a_stored_study_keeps_its_splits_and_a_new_one_does_not_share_them(
+def test_runs_on_splits_that_ignored_near_repeats_are_kept_but_never_compared(
     tmp_path, monkeypatch, caplog, has_test
 ):
     data = tickets(40, ("RE: {}", "{}."))
     if has_test:
         write_splits(tmp_path, data, tickets(10))
 
-    def study(out, seeds):
-        source = tmp_path if has_test else data
-        clozekit.compare(source, ["tfidf"], k=[4], seeds=seeds, out=tmp_path / out)
-        return Store(tmp_path / out).current()
+    def study(names, seeds):
+        methods = dict.fromkeys(names, "tfidf")
+        clozekit.compare(tmp_path if has_test else data, methods, k=[4], seeds=seeds, out=tmp_path / "out")
+        return Store(tmp_path / "out").current()
 
     with monkeypatch.context() as patch:
-        patch.setattr(design, "load_dataset", lambda *given: load_dataset(*given).former)
-        (old,) = study("old", [13])
-    (new,) = study("new", [13])
-    assert new.data_fingerprint != old.data_fingerprint
-    assert "goes on with those splits" not in caplog.text
-    first, second = study("old", [13, 21])
-    assert (first, second.data_fingerprint) == (old, old.data_fingerprint)
-    assert "goes on with those splits" in caplog.text
+        patch.setattr(datasets, "representatives", lambda texts: range(len(texts)))
+        patch.setattr(datasets, "groups_apart_from", lambda pool, test: list(range(len(pool))))
+        old = study(["a", "b"], [13])
+    assert "the report leaves them out" not in caplog.text
+    (new,) = study(["a"], [21])
+    assert new.data_fingerprint != old[0].data_fingerprint
+    assert "the report leaves them out" in caplog.text
+    assert [Store(tmp_path / "out").get(run) for run in old] == old
 
 
 def label_sets(**counts):

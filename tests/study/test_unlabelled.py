@@ -54,6 +54,12 @@ def test_the_number_is_part_of_the_key_of_the_methods_that_take_them(tmp_path):
     assert len({each["tfidf"] for each in found}) == 1
 
 
+def test_runs_with_no_texts_are_not_averaged_with_those_that_have_them(tmp_path):
+    clozekit.compare(DATA, [Reader()], unlabelled=0, out=tmp_path, **SMALL)
+    study = clozekit.compare(DATA, [Reader()], out=tmp_path, **SMALL | {"seeds": [21, 42]})
+    assert study.results[["seed", "unlabelled_rows"]].to_numpy().tolist() == [[21, 64], [42, 64]]
+
+
 def test_from_the_command_line_and_a_study_file(cli, tmp_path):
     pd.DataFrame({"text": DATA[0], "label": DATA[1]}).to_csv(tmp_path / "rows.csv", index=False)
     study = tmp_path / "study.toml"

@@ -96,12 +96,9 @@ class EmbeddingView(View):
         describe(self.model)
 
     def model_revision(self) -> str:
-        """A model with modules gets a suffix, so that studies redo the runs of releases that ignored those.
-
-        The default model's modules are the same mean pooling as ever, so studies on it still resume.
-        """
+        """Return the weights' revision, with a suffix for a model's sentence-transformers modules."""
         revision = model_revision(self.model)
-        if self.model == DEFAULT_EMBEDDER or not (folders := describe(self.model).folders):
+        if not (folders := describe(self.model).folders):
             return revision
         local = [Path(self.model, folder) for folder in folders] if is_folder(self.model) else []
         return f"{revision}-{digest([model_revision(folder) for folder in local if folder.is_dir()])}"

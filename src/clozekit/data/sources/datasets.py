@@ -46,8 +46,6 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     groups: list[int] | None = None
     """Each pool row's group of near repeats, or `NEVER_DRAWN`. None where no row is passed over."""
-    former: "Dataset | None" = None
-    """The same with near repeats as different texts, if it has any. It continues studies stored that way."""
 
     @property
     def draw_groups(self) -> Sequence[int]:
@@ -64,12 +62,12 @@ class Dataset:
         return digest([self.pool_fingerprint, self.test.fingerprint, self.metric, self.positive])
 
     def adjusted(self, max_test: int | None, metric: str | None, note: str | None) -> "Dataset":
+        """Return the data set with a study's own sample of test rows, metric and note."""
         test = stratified_sample(self.test, max_test) if max_test else self.test
         notes = [note, *self.notes] if note else self.notes
         if metric == "micro_f1" and not self.pool.is_multi_label:
             metric = "accuracy"  # With one label a row, the two are equal.
-        former = self.former and self.former.adjusted(max_test, metric, note)
-        return replace(self, test=test, metric=metric or self.metric, notes=notes, former=former)
+        return replace(self, test=test, metric=metric or self.metric, notes=notes)
 
 
 @dataclass(frozen=True)
@@ -92,24 +90,23 @@ class TrainingData:
 
 
 def load_dataset(source: Source, options: ReadOptions) -> Dataset:
+    """Read a source, and divide it into a pool and a test set that share no text."""
     entry = catalog_entry(source)
     name, train, test = _read(source, options)
     checked_classes(train.counts())
     if test is None:
         texts = distinct(train)
         notes = ["The data has no test split, so a fifth of each class is held out, for every seed alike."]
-        former = _dataset(name, *split_off_test(texts), entry, notes)
-        if len(kept := representatives(texts)) == len(texts):
-            return former
-        log.info(f"{name}: {len(texts) - len(kept):,} rows nearly repeat another, and are left out.")
-        return replace(_dataset(name, *split_off_test(texts.take(kept)), entry, notes), former=former)
+        kept = representatives(texts)
+        if dropped := len(texts) - len(kept):
+            log.info(f"{name}: {dropped:,} rows nearly repeat another, and are left out.")
+        return _dataset(name, *split_off_test(texts.take(kept)), entry, notes)
     pool = distinct(train, apart_from=test)
-    former, groups = _dataset(name, pool, test, entry, []), groups_apart_from(pool, test)
+    dataset, groups = _dataset(name, pool, test, entry, []), groups_apart_from(pool, test)
     if dropped := len(train) - len(pool) + groups.count(NEVER_DRAWN):
         log.info(f"{name}: {dropped:,} training rows repeat another or a test row, and are never drawn.")
-    if len(set(groups) - {NEVER_DRAWN}) == len(pool):
-        return former
-    return replace(former, groups=groups, former=former)
+    has_near_repeats = len(set(groups) - {NEVER_DRAWN}) < len(pool)
+    return replace(dataset, groups=groups) if has_near_repeats else dataset
 
 
 def _dataset(

@@ -1,189 +1,205 @@
-"""A digest of the user's own code in an estimator, so that a study notices when she edits her method.
+"""A hash of the user's own code in an estimator, so that a study notices when she edits her method.
 
-It reads the loaded bytecode, not files. A file may have changed since it was imported, a notebook has
-none, and a script holds much that is not the method. Comments, docstrings and layout do not count.
+It covers the source of the files, or of a notebook's cells, that define that code, and of the files of hers
+that those import. Comments, docstrings and layout do not count.
 """
 
+import ast
 import dis
-import re
+import linecache
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Set
-from contextlib import suppress
-from dataclasses import is_dataclass
-from functools import cached_property, partial
-from importlib import import_module
-from importlib.util import find_spec
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+
+import joblib
 
 from clozekit.data.examples import digest
 
-PYTHON = f"{sys.implementation.cache_tag} "
-"""Starts each digest, because bytecode differs between versions of Python."""
+UNKNOWN = "unknown"
+"""Stands for the hash where the code that would run cannot be told from other code."""
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, re.Pattern, range, Path)
-_FOR_STUDIES = {"former_defaults", "note", "revision", "watch_code"}
-_VARIABLE, _ATTRIBUTE = "variable", "attribute"
-_STORES = {"STORE_GLOBAL": _VARIABLE, "STORE_DEREF": _VARIABLE, "STORE_ATTR": _ATTRIBUTE}
-_first_seen: dict[int, tuple[object, list]] = {}
+_Code = ModuleType | type | FunctionType
+_File = tuple[str, str]
+"""A module's name, and its path or the name of a notebook's cell."""
 
-
-def code_digest(estimator: Any) -> str:
-    """Empty if it has no code of the user's: only clozekit's, and that of installed packages."""
-    digests = {digest(_Reader().description(root)) for root in _roots(estimator)}
-    return PYTHON + digest(sorted(digests)) if digests else ""
+_WRAPPED = ("__wrapped__", "__func__", "__self__", "fget", "func", "args", "keywords")
 
 
-def _roots(value: Any) -> Iterator[Any]:
-    """The user's classes and functions among an estimator and its settings, at any depth."""
-    if not getattr(value, "watch_code", True):
+def code_digest(estimator: object) -> str:
+    """Return the hash, or `UNKNOWN`, or "" if all its code is clozekit's or an installed package's."""
+    try:
+        own = list(_own_code(estimator, {}))
+        files = list({file for code in own if (file := _file_of(code))})
+        for file in files:  # The list grows by what each file imports.
+            files += set(_imported_by(*file)).difference(files)
+        for file in files:
+            _check_is_loaded(*file)
+        hashes = {digest([module, ast.dump(_parsed(_source(path)))]) for module, path in files}
+        hashes |= {position(code) for code in own if isinstance(code, FunctionType)}
+        hashes |= {joblib.hash(data) for code in own if (data := _data(_variables(code)))}
+    except Exception:  # There is no source, or it is not what was loaded, or a value cannot be pickled.
+        return UNKNOWN
+    return digest(sorted(hashes)) if own else ""
+
+
+def position(function: FunctionType) -> str:
+    """Return where a function is in its source, which tells it from another of the same name."""
+    code = function.__code__
+    try:
+        lines = [getattr(node, "lineno", 0) for node in ast.walk(_parsed(_source(code.co_filename)))]
+    except (OSError, SyntaxError):
+        return UNKNOWN
+    above = sum(0 < line < code.co_firstlineno for line in lines)  # Of nodes, so that no comment moves it.
+    return digest([above, [each[2:] for each in code.co_positions() if code.co_name == "<lambda>"]])
+
+
+def _own_code(value: object, seen: dict[int, object]) -> Iterator[_Code]:
+    """Yield the user's modules, classes and functions in a value, such as an estimator with its settings."""
+    if id(value) in seen or not getattr(value, "watch_code", True):
         return
-    code = value if isinstance(value, type | FunctionType) else type(value)
-    if _is_own(code.__module__):
-        yield code
-    if isinstance(value, list | tuple | Mapping):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _roots(item)
-    elif code is not value and hasattr(value, "get_params"):
-        yield from _roots(value.get_params(deep=False))
+    seen[id(value)] = value
+    inner: list[object] = []
+    if isinstance(value, FunctionType | MethodType | classmethod | staticmethod | property | partial):
+        inner = [getattr(value, name, None) for name in _WRAPPED]
+    elif isinstance(value, list | tuple | Mapping):
+        inner = list(value.values() if isinstance(value, Mapping) else value)
+    elif not isinstance(value, ModuleType | type):
+        has_attributes = callable(value) or _is_own(type(value))
+        attributes = getattr(value, "__dict__", None) if has_attributes else None
+        inner = [type(value), value.get_params(deep=False) if hasattr(value, "get_params") else attributes]
+    if isinstance(value, _Code) and _is_own(value):
+        yield value
+        inner += [_variables(value), *([value.__bases__, vars(value)] if isinstance(value, type) else [])]
+    for each in inner:
+        yield from _own_code(each, seen)
 
 
-def _is_own(module: str | None) -> bool:
-    package = str(module).partition(".")[0]
-    if package == "clozekit" or package in sys.stdlib_module_names:
+def _is_own(code: _Code) -> bool:
+    """Return whether the user wrote it. The methods that a dataclass or a named tuple gains do not count."""
+    name = _module_name(code)
+    is_generated = isinstance(code, FunctionType) and code.__code__.co_qualname.startswith("__create_fn__")
+    if is_generated or name.startswith("namedtuple_"):
         return False
-    return _is_own_file(getattr(sys.modules.get(str(module)), "__file__", None))
+    return _is_own_module(name, getattr(sys.modules.get(name), "__file__", None))
 
 
-def _is_own_file(file: str | None) -> bool:
-    path = Path(file or "")
+@cache
+def _is_own_module(name: str, file: str | None) -> bool:
+    """Return whether a module is neither clozekit's, nor Python's, nor an installed package's."""
+    package, path = name.partition(".")[0], Path(file or "")
     is_installed = {"site-packages", "dist-packages"} & set(path.parts)
-    return not is_installed and not path.is_relative_to(sysconfig.get_path("stdlib"))
+    is_pythons = package in sys.stdlib_module_names or path.is_relative_to(sysconfig.get_path("stdlib"))
+    return not (package == "clozekit" or is_installed or is_pythons)
 
 
-class _Reader:
-    """Describes a class or a function, with all of the user's code and constants that it names."""
-
-    def __init__(self) -> None:
-        self._met: dict[int, object] = {}
-        self._data: list[tuple[tuple[str, str], Any]] = []
-        self._assigned: set[tuple[str, str]] = set()
-
-    def description(self, root: Any) -> list[Any]:
-        code = self._read(root)
-        # Data is read last. Whatever the code assigns to, such as a counter, is its state and no constant.
-        data = [(name, self._read(value)) for name, value in self._data if name not in self._assigned]
-        return [code, [(name, description) for name, description in data if description is not None]]
-
-    def _read(self, value: Any) -> Any:
-        if isinstance(value, _PLAIN):
-            return repr(value)
-        if isinstance(value, tuple | frozenset):
-            return [self._read(item) for item in _items(value)]
-        if id(value) in self._met:
-            return "again"
-        self._met[id(value)] = value
-        if isinstance(value, list | dict | set):
-            # Fits may fill it as a cache or a log, so it counts as it was when this process first saw it.
-            _, items = _first_seen.setdefault(id(value), (value, _items(value)))
-            return [self._read(item) for item in items]
-        if isinstance(value, partial):
-            return self._read((value.func, value.args, tuple(value.keywords.items())))
-        if isinstance(value, property):
-            return self._read((value.fget, value.fset))
-        if isinstance(value, cached_property):
-            return self._read(value.func)
-        if isinstance(value, MethodType | classmethod | staticmethod):
-            return self._read(value.__func__)
-        if isinstance(value, type):
-            return self._class(value) if _is_own(value.__module__) else value.__name__
-        if isinstance(value, FunctionType) and _is_own(value.__globals__.get("__name__")):
-            return self._function(value)
-        if isinstance(value, FunctionType) or hasattr(type(value), "cache_info"):
-            # A library's decorator, such as `torch.no_grad()` or `cache`, may wrap a function of hers.
-            return self._read(getattr(value, "__wrapped__", value.__name__))
-        if _is_own(type(value).__module__):
-            return [self._read(type(value)), self._read(getattr(value, "__dict__", None))]
-        return None
-
-    def _class(self, kind: type) -> list[Any]:
-        skipped = set(_FOR_STUDIES)
-        if is_dataclass(kind):
-            skipped |= {"__init__", "__repr__", "__eq__"}  # These are generated from the fields.
-            if hasattr(kind, "get_params"):
-                skipped |= kind.__dataclass_fields__.keys()  # A run's settings are compared one by one.
-        members = {
-            name: member
-            for name, member in vars(kind).items()
-            if name not in skipped and (not name.startswith("__") or isinstance(member, FunctionType))
-        }
-        return [self._read(kind.__bases__), self._named(members, _ATTRIBUTE)]
-
-    def _function(self, function: FunctionType) -> list[Any]:
-        steps = list(_instructions(function.__code__))
-        self._assigned |= {(_STORES[step], argument) for step, argument in steps if step in _STORES}
-        names = {argument for _, argument in steps if isinstance(argument, str)}
-        loaded = {argument for step, argument in steps if step in ("LOAD_GLOBAL", "LOAD_NAME")}
-        used = {name: function.__globals__[name] for name in loaded & function.__globals__.keys()}
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            with suppress(ValueError):  # The cell is still empty.
-                used[name] = cell.cell_contents
-        used |= _imported_inside(steps, function.__globals__.get("__package__"))
-        defaults = function.__defaults__, function.__kwdefaults__
-        named = self._named(used, _VARIABLE) + self._named(_module_attributes(used, names), _ATTRIBUTE)
-        return [self._read(tuple(steps)), self._read(defaults), named]
-
-    def _named(self, values: Mapping[str, Any], role: str) -> list[Any]:
-        """Describes the code among `values`, and puts the data aside."""
-        described = []
-        for name, value in sorted(values.items()):
-            if callable(value) or hasattr(type(value), "__get__"):
-                described.append((name, self._read(value)))
-            else:
-                self._data.append(((role, name), value))
-        return [(name, description) for name, description in described if description is not None]
+def _module_name(code: _Code) -> str:
+    if isinstance(code, FunctionType):
+        return str(code.__globals__.get("__name__"))
+    return code.__name__ if isinstance(code, ModuleType) else code.__module__
 
 
-def _items(collection: Any) -> list:
-    if isinstance(collection, Set):
-        return sorted(collection, key=repr)
-    return list(collection.items() if isinstance(collection, dict) else collection)
+def _variables(code: _Code) -> dict[str, object]:
+    """Return the values that the code reads and its source may not show.
+
+    A closure gets them from its maker, a script from its command line, and a notebook from any of its cells.
+    """
+    is_script = _module_name(code) == "__main__"
+    if not isinstance(code, FunctionType):
+        return {name: each for name, each in vars(code).items() if is_script and not name.startswith("_")}
+    cells = zip(code.__code__.co_freevars, code.__closure__ or (), strict=True)
+    variables = {name: cell.cell_contents for name, cell in cells}
+    if is_script:
+        steps = [step for inner in _with_inner(code.__code__) for step in dis.get_instructions(inner)]
+        names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"} & code.__globals__.keys()
+        variables |= {name: code.__globals__[name] for name in names}
+        variables |= {"*": code.__defaults__, "**": code.__kwdefaults__}
+    return variables
 
 
-def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
-    """Each step with its argument, those of inner functions included."""
-    yield "ARGUMENTS", code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    for step in dis.get_instructions(code):
-        if isinstance(step.argval, CodeType):
-            yield from _instructions(step.argval)
-        elif step.opname != "NOP":
-            yield step.opname, step.argval
+def _data(variables: dict[str, object]) -> dict[str, object]:
+    """Return the variables that hold no code, whose source is hashed instead."""
+    return {
+        name: value
+        for name, value in variables.items()
+        if not isinstance(value, _Code) and not hasattr(value, "__get__")
+    }
 
 
-def _imported_inside(steps: list[tuple[str, Any]], package: str | None) -> dict[str, ModuleType]:
-    """The user's modules that a function imports when it runs. Other modules are left unimported."""
-    modules = {}
-    for place, (step, name) in enumerate(steps):
-        if step != "IMPORT_NAME":
-            continue
-        dots = steps[place - 2][1]  # An import first loads its number of leading dots, and then its names.
-        with suppress(Exception):  # The run will meet the same error, and keep its traceback.
-            top = find_spec(name.partition(".")[0]) if not dots else None
-            if dots or (top and _is_own(top.name) and _is_own_file(top.origin)):
-                modules[name] = import_module("." * dots + name, package)
-    return modules
+def _file_of(code: _Code) -> _File | None:
+    """Return the file or cell that defines it. A notebook's class has none, but its methods have."""
+    module = _module_name(code)
+    if not isinstance(code, FunctionType):
+        path = getattr(sys.modules.get(module), "__file__", None)
+        return (module, path) if path else None
+    path, loader = code.__code__.co_filename, code.__globals__.get("__loader__")
+    if isinstance(loader, SourceFileLoader) and code.__code__ not in _compiled(_source(path)):
+        raise OSError(f"{path} has changed since it was imported.")
+    return module, path
 
 
-def _module_attributes(used: dict[str, Any], names: set[str]) -> dict[str, Any]:
-    """What the code reads from the user's modules, as in `helpers.clean`."""
-    found: dict[str, Any] = {}
-    modules = [value for _, value in sorted(used.items()) if isinstance(value, ModuleType)]
-    for module in modules:
-        attributes = vars(module) if _is_own(module.__name__) else {}
-        for name in sorted(names & attributes.keys()):
-            found.setdefault(name, attributes[name])
-            if isinstance(attributes[name], ModuleType) and attributes[name] not in modules:
-                modules.append(attributes[name])
-    return found
+def _check_is_loaded(module: str, path: str) -> None:
+    """Raise OSError if the file was saved after its import, so that other code than its own would run."""
+    loaded = getattr(sys.modules.get(module), "__dict__", {})
+    compiled = None if sys.dont_write_bytecode else loaded.get("__cached__")
+    if compiled and Path(compiled).is_file() and Path(compiled).stat().st_mtime < Path(path).stat().st_mtime:
+        raise OSError(f"{path} has changed since it was imported.")
+    for value in list(loaded.values()):
+        if isinstance(value, FunctionType) and value.__globals__ is loaded:
+            _file_of(value)
+
+
+def _imported_by(module: str, path: str) -> Iterator[_File]:
+    """Yield the user's files that a file imports, inside its functions too, without importing them."""
+    package = module if Path(path).stem == "__init__" else module.rpartition(".")[0]
+    package = getattr(sys.modules.get(module), "__package__", None) or package
+    names = [package]
+    for node in ast.walk(_parsed(_source(path))):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            parent = resolve_name("." * node.level + (node.module or ""), package)
+            names += [f"{parent}.{alias.name}" for alias in node.names]
+    for top, *rest in (name.split(".") for name in names):
+        spec = find_spec(top) if top not in ("", "__main__") else None
+        if spec and _is_own_module(top, spec.origin):
+            found = [(top, Path(spec.origin))] if spec.origin else []
+            for folder in spec.submodule_search_locations or []:
+                for depth in range(1, len(rest) + 1):
+                    name, stem = ".".join([top, *rest[:depth]]), Path(folder, *rest[:depth])
+                    found += [(name, stem / "__init__.py"), (name, stem.with_suffix(".py"))]
+            files = [(name, str(file)) for name, file in found if file.is_file()]
+            yield from (file for file in files if _is_own_module(*file))
+
+
+def _source(path: str) -> bytes:
+    """Return a file's source, or a cell's, which a notebook keeps in `linecache`."""
+    cell = [] if Path(path).is_file() else linecache.getlines(path)
+    return "".join(cell).encode() or Path(path).read_bytes()
+
+
+@cache
+def _parsed(source: bytes) -> ast.Module:
+    """Return the syntax tree, with no docstrings."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
+    return tree
+
+
+@cache
+def _compiled(source: bytes) -> set[CodeType]:
+    """Return the code of every function that importing this source would define."""
+    return set(_with_inner(compile(source, "", "exec", dont_inherit=True)))
+
+
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_inner(constant)

@@ -139,12 +139,12 @@ def _loaded(source: Any, options: ReadOptions) -> Dataset:
 
 
 def _with_positive(dataset: Dataset) -> Dataset:
-    """Checks that the metric suits the data, and names the positive class if the metric needs one."""
+    """Check that the metric suits the data, and name the positive class if the metric needs one."""
     classes = [str(label) for label in dataset.pool.counts()]
     positive = positive_for(
         dataset.metric, classes, dataset.positive, dataset.pool.is_multi_label, dataset.name
     )
-    return replace(dataset, positive=positive, former=dataset.former and _with_positive(dataset.former))
+    return replace(dataset, positive=positive)
 
 
 def make_design(data: list[Any], **given: Any) -> Design:

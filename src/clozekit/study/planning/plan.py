@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from clozekit.data.examples import Examples, digest
 from clozekit.data.sources.catalog import Settings
@@ -33,17 +32,15 @@ _MOST_OF_THE_POOL = 0.9
 class Run:
     record: Record
     """With no results yet."""
-    estimator: Any
+    estimator: BaseEstimator
     split: Split
     test: Examples
-    former: "Run | None" = None
-    """The same with no unlabelled texts, as studies once ran by default. It continues their stored runs."""
 
 
 class Planner:
     def __init__(self, design: Design, choices: Choices, precision_rule: PrecisionRule) -> None:
         self.design, self.choices, self.precision_rule = design, choices, precision_rule
-        self.datasets = [_as_stored(dataset, choices) for dataset in design.datasets()]
+        self.datasets = design.datasets()
         self.configurer = Configurer(design, self.datasets, choices)
         self.methods = list(self.configurer.methods)
         self._splits = {
@@ -61,7 +58,7 @@ class Planner:
                 log.warning(f"{dataset.name} has changed, so what was chosen on its old rows is not used.")
 
     def study(self) -> list[Run]:
-        """Seed by seed, so that a study stopped early has every method on the same splits."""
+        """Return all runs, seed by seed, so that a study stopped early has every method on each split."""
         runs = [
             run
             for dataset in self.datasets
@@ -75,7 +72,7 @@ class Planner:
         )
 
     def runs(self, dataset: Dataset, name: str, k: int, trial: Settings | None = None) -> list[Run]:
-        """One run for each seed. Those of a `trial` of settings are scored on their validation rows."""
+        """Return a run for each seed. Those of a `trial` of settings are scored on their validation rows."""
         estimator, notes = self.configurer.estimator(
             dataset, name, k, tuned=trial is None or not trial.keys() & protocol.PROMPT
         )
@@ -117,7 +114,6 @@ class Planner:
             train_rows=0,
             validation_rows=0,
             max_unlabelled=min(unlabelled, len(dataset.pool)),
-            unlabelled_withheld=takes_unlabelled and asked == 0,
             multi_label=dataset.pool.is_multi_label,
             notes=[
                 each
@@ -125,7 +121,7 @@ class Planner:
                 if each and isinstance(each, str)
             ],
         )
-        runs = [
+        return [
             Run(
                 _record_for(template, seed, split, uses_validation),
                 methods.seeded(estimator, seed),
@@ -134,9 +130,8 @@ class Planner:
             )
             for seed, split in zip(self.design.seeds, splits, strict=True)
         ]
-        return list(map(_with_former, runs)) if unlabelled and asked is None else runs
 
-    def _resolve_precisions(self, estimator: Any) -> list[str]:
+    def _resolve_precisions(self, estimator: BaseEstimator) -> list[str]:
         """Replace "auto" with the precision that the runs will use, since results depend on it."""
         precisions = []
         for part in filter(protocol.takes_precision, protocol.components(estimator)):
@@ -161,22 +156,7 @@ class Planner:
         return replace(split, note=f"{split.note} {note}" if split.note else note)
 
 
-def _as_stored(dataset: Dataset, choices: Choices) -> Dataset:
-    """The data set as the store's runs split it, so that runs on different splits are never compared."""
-    if (former := dataset.former) is None:
-        return dataset
-    stored = {run.data_fingerprint for runs in choices.store.variants().values() for run in runs}
-    was_chosen_on = any(choice.fits(former) and not choice.fits(dataset) for choice in choices.all)
-    if former.fingerprint not in stored and not was_chosen_on:
-        return dataset
-    log.warning(
-        f"{dataset.name} has near repeats, which the stored runs' splits did not keep together, so the study "
-        "goes on with those splits. For splits that do, give it a new folder."
-    )
-    return replace(former, name=dataset.name)
-
-
-def _check_suits(dataset: Dataset, name: str, estimator: Any) -> None:
+def _check_suits(dataset: Dataset, name: str, estimator: BaseEstimator) -> None:
     if dataset.pool.is_multi_label and protocol.accepts_multi_label(estimator) is False:
         raise InputError(
             f"{dataset.name} is multi-label, but the method {name} takes one label a row. "
@@ -184,11 +164,6 @@ def _check_suits(dataset: Dataset, name: str, estimator: Any) -> None:
         )
     if scorers.needs_probabilities(dataset.metric) and not hasattr(estimator, "predict_proba"):
         raise InputError(f"The metric {dataset.metric} needs probabilities, but {name} has no predict_proba.")
-
-
-def _with_former(run: Run) -> Run:
-    record = replace(run.record, max_unlabelled=0, unlabelled_rows=0).in_variant()
-    return replace(run, former=replace(run, record=record, split=replace(run.split, unlabelled=None)))
 
 
 def _record_for(template: Record, seed: int, split: Split, uses_validation: bool) -> Record:
@@ -202,8 +177,8 @@ def _record_for(template: Record, seed: int, split: Split, uses_validation: bool
     ).in_variant()
 
 
-def _check_input(estimator: Any, examples: Examples) -> None:
-    """Checks a copy set to the CPU, because the runs may be bound for hardware that this machine lacks."""
+def _check_input(estimator: BaseEstimator, examples: Examples) -> None:
+    """Call `check_input` on a copy set to the CPU, since this machine may lack the runs' hardware."""
     if not hasattr(estimator, "check_input"):
         return
     here = {"device": "cpu"} if "device" in protocol.parameters(estimator) else {}

@@ -15,7 +15,7 @@ from clozekit.metrics import scores
 from clozekit.study.storage.documents import DamageError, has_type, require
 from clozekit.study.storage.record import Record, unpack
 
-CLASS_PATHS = {
+_CLASS_PATHS = {
     "autoprompt": "clozekit.methods.autoprompt:AutoPromptClassifier",
     "blend": "clozekit.methods.blend:FewShotClassifier",
     "dart": "clozekit.methods.dart:DartClassifier",
@@ -25,23 +25,7 @@ CLASS_PATHS = {
     "tfidf": "clozekit.methods.tfidf:TfidfClassifier",
     "zeroshot": "clozekit.methods.zeroshot:ZeroShotClassifier",
 }
-_IDS = {path: method for method, path in CLASS_PATHS.items()}
-
-_COMMON = {"model", "max_length", "precision"}
-_PROMPT = {"template", "verbalizer"}
-_TRAINING = {"batch_size", "learning_rate", "weight_decay", "max_epochs", "patience"}
-_SEARCH = {"n_candidates", "search_rounds", "search_rows"}
-_AUTOPROMPT = {"n_triggers", "n_label_words", "label_search_on_validation"}
-SETTING_NAMES = {
-    "autoprompt": _COMMON | _PROMPT | _TRAINING | _SEARCH | _AUTOPROMPT,
-    "blend": _COMMON | _PROMPT | _TRAINING | {"effort", "embedder"},
-    "dart": _COMMON | _PROMPT | _TRAINING | {"fluency_weight", "prompt_learning_rate"},
-    "finetune": _COMMON | _TRAINING,
-    "manual": _COMMON | _PROMPT | _TRAINING,
-    "refine": _COMMON | _PROMPT | _TRAINING | _SEARCH,
-    "tfidf": {"C"},
-    "zeroshot": _COMMON | _PROMPT | {"labels", "calibrate"},
-}
+_IDS = {path: method for method, path in _CLASS_PATHS.items()}
 
 _RECORD: dict[str, Any] = {
     **dict.fromkeys(["key", "dataset", "data_fingerprint", "metric", "method", "estimator"], str),
@@ -73,7 +57,7 @@ def record_from(fields: dict[str, Any]) -> Record:
     names = ("estimator", "method_revision", "settings", "model_revision", "precision")
     variant = digest([cell, fields["data_fingerprint"], [fields[name] for name in names]])
     require(fields["key"] == digest([variant, fields["seed"]]), "its key does not match its settings")
-    renamed = {name: with_ids(fields[name]) for name in ("estimator", "settings")}
+    renamed: dict[str, Any] = {name: _with_ids(fields[name]) for name in ("estimator", "settings")}
     record = Record(**fields | renamed, variant=variant)
     shots = record.k * len(record.classes)
     require(
@@ -133,10 +117,10 @@ def _check_results(record: Record) -> None:
     require(min(record.fit_seconds, record.predict_seconds) >= 0, "a time is negative")
 
 
-def with_ids(value: Any) -> Any:
-    """JSON data with each old class path replaced by its method's id."""
+def _with_ids(value: object) -> object:
+    """Return JSON data with each old class path replaced by its method's id."""
     if isinstance(value, dict):
-        return {name: with_ids(item) for name, item in value.items()}
+        return {name: _with_ids(item) for name, item in value.items()}
     if isinstance(value, list):
-        return [with_ids(item) for item in value]
+        return [_with_ids(item) for item in value]
     return _IDS.get(value, value) if isinstance(value, str) else value

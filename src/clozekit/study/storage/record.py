@@ -53,10 +53,8 @@ class Record:
     """The most unlabelled texts that the study would give it. Zero for a method that takes none."""
     unlabelled_rows: int = 0
     """How many it was given, which is fewer where the pool ran out."""
-    unlabelled_withheld: bool = False
-    """Whether it takes unlabelled texts, and the user asked that it get none."""
     code: str = ""
-    """A digest of the user's own code in the estimator, if it has any."""
+    """A hash of the source of the user's own code in the estimator, if it has any, or "unknown"."""
     variant: str = ""
     """Shared by the runs that differ only in their seed. Only those are averaged."""
     error: str | None = None

@@ -117,7 +117,10 @@ class Store:
     def _read(self, path: Path) -> Record | None:
         try:
             version, fields = read_document(path)
-            return format1.record_from(fields) if version == 1 else Record(**fields)
+            if version == 1:
+                return format1.record_from(fields)
+            fields.pop("unlabelled_withheld", None)  # Some records of format 2 have it, and nothing reads it.
+            return Record(**fields)
         except DamageError as error:
             self._report_damage(path, str(error))
             return None
