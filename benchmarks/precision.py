@@ -18,9 +18,9 @@ import onnx
 
 import clozekit
 from clozekit.data.sources.datasets import load_dataset
-from clozekit.data.sources.reading import ReadOptions
 from clozekit.data.splits import stratified_sample
 from clozekit.engine.hardware import Hardware
+from clozekit.files.table import ReadOptions
 from clozekit.runtime.exported import ExportedModel
 from clozekit.runtime.graphs import import_onnxruntime
 from clozekit.runtime.manifest import MODEL_FOLDER, read_manifest, write_manifest

@@ -2,8 +2,8 @@
 
 from clozekit import ManualPromptClassifier
 from clozekit.data.sources.datasets import Dataset, load_dataset
-from clozekit.data.sources.reading import ReadOptions
 from clozekit.data.splits import k_shot_split, stratified_sample
+from clozekit.files.table import ReadOptions
 from speed import Result, isolated
 
 MODEL = "distilbert/distilroberta-base"

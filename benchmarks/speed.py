@@ -26,10 +26,10 @@ import ceiling
 from clozekit import ManualPromptClassifier
 from clozekit.data.examples import Examples
 from clozekit.data.sources.datasets import load_dataset
-from clozekit.data.sources.reading import ReadOptions
 from clozekit.data.splits import Split, k_shot_split, stratified_sample
 from clozekit.engine.checkpoint import load_tokenizer, quiet_transformers
 from clozekit.engine.hardware import Hardware
+from clozekit.files.table import ReadOptions
 from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.verbalizer import Verbalizer
 

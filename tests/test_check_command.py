@@ -9,8 +9,8 @@ import pytest
 
 import clozekit
 import tiny
-from clozekit.data.audit import MARK
 from clozekit.estimators.tfidf import TfidfClassifier
+from clozekit.files.layout.names import AUDIT_MARK
 from clozekit.heads.novelty import GIBBERISH
 
 CLASSES = ["ant", "bee", "cat"]
@@ -58,7 +58,7 @@ def test_the_summary_the_json_and_python_agree(check):
 
 def test_it_says_what_the_accuracy_rests_on(check):
     assert re.search("rest on the 60 labelled rows.*even by class.*--audit-only", check("--no-curve").out)
-    audit = [MARK if n >= 20 else "" for n in range(60)]
+    audit = [AUDIT_MARK if n >= 20 else "" for n in range(60)]
     pd.DataFrame({"text": TEXTS, "label": LABELS, "audit": audit}).to_csv("rows.csv", index=False)
     output = check("--out", "out").out
     assert "Accuracy  100.0%  (95% interval 87.4% to 100.0%)" in output

@@ -12,8 +12,8 @@ from clozekit.estimators.prompt_classifier import PromptClassifier
 from clozekit.prompting.cloze import ClozePrompt
 from clozekit.prompting.prompt import Prompt
 from clozekit.prompting.search.label_words import choose_verbalizer
-from clozekit.prompts.tokens import Role
 from clozekit.registry import register
+from clozekit.runtime.tokens import Role
 from clozekit.views.cloze import ClozeView
 from clozekit.views.embedding import EmbeddingView
 from clozekit.views.entailment import EntailmentView

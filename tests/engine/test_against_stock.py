@@ -10,7 +10,7 @@ from clozekit.engine.checkpoint import load_model, load_tokenizer
 from clozekit.engine.fast.architectures import MODEL_TYPES
 from clozekit.engine.hardware import Hardware
 from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.tokens import Role
+from clozekit.runtime.tokens import Role
 
 CPU = Hardware.choose("cpu", "fp32")
 TEXTS = ["a film", "the plot", "the cast is very good and the music is quite lovely", "rather dull story"]

@@ -13,8 +13,10 @@ import pandas as pd
 import pytest
 
 from clozekit import InputError
-from clozekit.data.sources.reading import ReadOptions, read_examples, split_files
+from clozekit.data.sources.reading import read_examples
 from clozekit.files import limits
+from clozekit.files.formats.folders import split_files
+from clozekit.files.table import ReadOptions
 
 TEXTS = [
     "The café was good, really",

@@ -10,7 +10,8 @@ import pytest
 
 from clozekit import InputError
 from clozekit.data.sources.datasets import load_dataset
-from clozekit.data.sources.reading import ReadOptions, read_examples, read_file
+from clozekit.data.sources.reading import read_examples, read_file
+from clozekit.files.table import ReadOptions
 
 MULTI = ReadOptions(multi_label=True)
 LISTS = [["bug", "billing"], ["bug"], [], None, ["billing", "login", "bug"]]

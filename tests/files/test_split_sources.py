@@ -6,7 +6,7 @@ import pytest
 
 from clozekit import InputError
 from clozekit.data.sources.datasets import evaluation_rows, load_dataset, training_data
-from clozekit.data.sources.reading import ReadOptions
+from clozekit.files.table import ReadOptions
 
 TRAIN = [[f"Training text number {row}", "ab"[row % 2]] for row in [0, 1, 2, 3, 4, 5, 5]]
 TEST = [["training  text NUMBER 0", "a"], ["A text that is new", "b"]]

@@ -6,7 +6,7 @@ import tiny
 from clozekit import InputError
 from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.template import Template
-from clozekit.prompts.tokens import Role
+from clozekit.runtime.tokens import Role
 
 FIELDS = ["text", "text_pair"]
 

@@ -3,8 +3,8 @@ import pytest
 import tiny
 from clozekit import InputError
 from clozekit.prompts.piece_tokenizer import PieceTokenizer
-from clozekit.prompts.template import Joint
 from clozekit.prompts.verbalizer import checked_words, label_tokens, names_as_words
+from clozekit.runtime.pieces import Joint
 
 
 def spelt(tokenizer, verbalizer, joint=Joint.SPACE):

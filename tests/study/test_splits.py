@@ -9,7 +9,6 @@ from clozekit.data.examples import Examples, text_key
 from clozekit.data.repeats import merged
 from clozekit.data.sources import datasets
 from clozekit.data.sources.datasets import load_dataset
-from clozekit.data.sources.reading import ReadOptions
 from clozekit.data.splits import (
     distinct,
     folds,
@@ -20,6 +19,7 @@ from clozekit.data.splits import (
     stratified_sample,
     with_unlabelled,
 )
+from clozekit.files.table import ReadOptions
 from clozekit.study.storage.store import Store
 
 

@@ -4,8 +4,8 @@ The rows that `suggest` picks are good to learn from and bad to measure on: they
 how common each class is. So a share of the rows that it offers are simply the next ones in the sorted order
 of `audit_key`. That is a hash, so its order is a shuffle, which labelling or moving rows does not change.
 
-A sheet records its audit rows as `MARK` in a column called `COLUMN`, or `audit_2` if the user has a column of
-that name. `ColumnFinder.audit_column` finds it.
+A sheet records its audit rows as `AUDIT_MARK` in a column called `audit`, or `audit_2` if the user has a
+column of that name. `ColumnFinder.audit_column` finds it.
 """
 
 from typing import Any
@@ -17,19 +17,6 @@ from scipy.special import rel_entr
 from clozekit.data.examples import Examples, text_id
 from clozekit.data.sequences import as_list
 from clozekit.errors import InputError
-from clozekit.files.layout.names import AUDIT_COLUMN as COLUMN
-from clozekit.files.layout.names import AUDIT_MARK as MARK
-
-__all__ = [
-    "AUDIT_SHARE",
-    "COLUMN",
-    "MARK",
-    "audit_key",
-    "audit_mask",
-    "audit_turns",
-    "checked_audit",
-    "is_audit_turn",
-]
 
 AUDIT_SHARE = 0.4
 _LEAST_LOG_LIKELIHOOD_RATIO = 12.0

@@ -24,7 +24,7 @@ from clozekit.engine.stock import StockEncoder
 from clozekit.engine.word_subset import WordSubset, undeclared
 from clozekit.errors import InputError, listing
 from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.tokens import Encoded
+from clozekit.runtime.tokens import Encoded
 
 _recorded: ContextVar[list[Tensor] | None] = ContextVar("recorded", default=None)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from clozekit.errors import InputError
-from clozekit.prompts.tokens import Encoded, Role
+from clozekit.runtime.tokens import Encoded, Role
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from clozekit.engine.objective import SINGLE_LABEL, Objective
-from clozekit.prompts.tokens import Encoded, Role
+from clozekit.runtime.tokens import Encoded, Role
 
 
 @dataclass(frozen=True)

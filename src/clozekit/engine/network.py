@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from clozekit.engine.backbone import Backbone, switch_off_dropout
 from clozekit.engine.batch import Batch
 from clozekit.engine.labelled import Labelled
-from clozekit.prompts.tokens import Encoded
+from clozekit.runtime.tokens import Encoded
 
 
 class Network(nn.Module):

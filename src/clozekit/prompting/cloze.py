@@ -10,8 +10,8 @@ from clozekit.engine.backbone import Backbone
 from clozekit.engine.batch import Batch
 from clozekit.prompting.prompt import Prompt, words_in
 from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.tokens import Encoded
 from clozekit.prompts.verbalizer import LabelTokens, Verbalizer
+from clozekit.runtime.tokens import Encoded
 
 _MOST_DENSE_CLASSES = 1000
 """The matrix of classes by tokens grows with the square of the classes, so beyond this it is kept sparse."""

@@ -16,8 +16,8 @@ from clozekit.errors import InputError
 from clozekit.prompting.cloze import ClassWords
 from clozekit.prompting.prompt import Prompt, words_in
 from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.tokens import Encoded, Role
 from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.runtime.tokens import Encoded, Role
 
 HIDDEN_SHARE = 0.1
 """How much of a text the fluency loss masks."""

@@ -16,8 +16,8 @@ from clozekit.engine.batch import window_means
 from clozekit.engine.labelled import Labelled
 from clozekit.prompting.cloze import ClozePrompt
 from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.tokens import Encoded, Role
 from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.runtime.tokens import Encoded, Role
 
 _ROWS_AT_ONCE = 256
 """Each becomes several long inputs."""

@@ -8,7 +8,7 @@ from clozekit.engine.backbone import Backbone
 from clozekit.engine.batch import Batch
 from clozekit.prompting.prompt import Prompt, words_in
 from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.tokens import Encoded
+from clozekit.runtime.tokens import Encoded
 
 
 class FirstTokenScorer(Prompt):

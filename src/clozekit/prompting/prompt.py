@@ -12,8 +12,8 @@ from clozekit.engine.backbone import Backbone, recording
 from clozekit.engine.batch import Batch
 from clozekit.engine.network import Network
 from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.tokens import Encoded, Role
 from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.runtime.tokens import Encoded, Role
 
 
 class Prompt(Network):

@@ -12,8 +12,8 @@ from clozekit.engine.labelled import Labelled
 from clozekit.prompting.cloze import ClassWords
 from clozekit.prompting.prompt import Prompt, words_in
 from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.tokens import Encoded, Role
 from clozekit.prompts.verbalizer import LabelTokens, Verbalizer
+from clozekit.runtime.tokens import Encoded, Role
 
 
 class MaskAnswers:

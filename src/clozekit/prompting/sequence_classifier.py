@@ -10,7 +10,7 @@ from clozekit.data.examples import Row
 from clozekit.engine.batch import Batch, window_means
 from clozekit.engine.fast import architectures
 from clozekit.prompting.prompt import Prompt
-from clozekit.prompts.tokens import Encoded
+from clozekit.runtime.tokens import Encoded
 
 
 class SequenceClassifier(Prompt):

@@ -10,7 +10,7 @@ from torch import Tensor
 from clozekit.engine.labelled import Labelled
 from clozekit.engine.objective import SingleLabel
 from clozekit.prompting.ensemble import weighted_mean
-from clozekit.prompts.tokens import Encoded
+from clozekit.runtime.tokens import Encoded
 
 TEMPERATURE = 2.0
 GROWTH = 5

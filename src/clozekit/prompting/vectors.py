@@ -11,8 +11,8 @@ from clozekit.engine.batch import Batch
 from clozekit.prompting.cloze import ClozePrompt
 from clozekit.prompting.prompt import words_in
 from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.tokens import Encoded, Role
 from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.runtime.tokens import Encoded, Role
 
 
 class SoftPrompt(ClozePrompt):

@@ -12,7 +12,8 @@ from clozekit.labels import Label, matching_class
 from clozekit.progress import log
 from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.piece_tokenizer import PieceTokenizer
-from clozekit.prompts.template import Joint, Template
+from clozekit.prompts.template import Template
+from clozekit.runtime.pieces import Joint
 
 LabelWords = dict[Label, list[str]]
 """Each class's words, in the order of the classes."""

@@ -21,8 +21,6 @@ from clozekit.study.analysis.grid import Grid
 from clozekit.study.storage.record import Record
 from clozekit.text import printable
 
-__all__ = ["Selection", "plan_text", "results_frame", "summary_text", "write_report"]
-
 
 def write_report(records: list[Record], folder: Path, selection: Selection = EVERYTHING) -> None:
     """Write `results.csv`, `report.html`, `tables/` and `plots/`, in place of an older report's."""

@@ -12,13 +12,11 @@ from numpy.typing import NDArray
 from clozekit.errors import InputError, first_line
 from clozekit.runtime.answers import Answers
 from clozekit.runtime.cutoff import Cutoff
-from clozekit.runtime.manifest import MODEL_FOLDER, NAME, check_model_files, damaged, is_export, read_manifest
+from clozekit.runtime.manifest import MODEL_FOLDER, NAME, check_model_files, damaged, read_manifest
 from clozekit.runtime.networks import Floats, open_network
 from clozekit.runtime.review import Review
 from clozekit.runtime.rows import Row
 from clozekit.text import normalised
-
-__all__ = ["ExportedModel", "is_export"]
 
 _ROWS_AT_ONCE = 1024
 

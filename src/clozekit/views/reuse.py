@@ -17,7 +17,7 @@ from clozekit.engine.batch import Batch
 from clozekit.engine.hardware import Hardware
 from clozekit.errors import first_line
 from clozekit.progress import log
-from clozekit.prompts.tokens import Encoded
+from clozekit.runtime.tokens import Encoded
 from clozekit.views.vector_cache import VectorCache
 from clozekit.views.view import View
 

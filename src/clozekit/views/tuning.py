@@ -14,7 +14,7 @@ from clozekit.engine.network import Network
 from clozekit.engine.task import Task
 from clozekit.engine.training import Schedule, train
 from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.tokens import Encoded
+from clozekit.runtime.tokens import Encoded
 from clozekit.views.view import Tuned
 
 Reader = Callable[[Backbone, Batch], Tensor]

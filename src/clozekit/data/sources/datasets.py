@@ -17,16 +17,11 @@ from clozekit.data.label_inputs import checked_classes
 from clozekit.data.repeats import representatives
 from clozekit.data.sources.catalog import CatalogEntry, catalog
 from clozekit.data.sources.named import load_named
-from clozekit.data.sources.reading import (
-    Reading,
-    ReadOptions,
-    read_file,
-    read_texts,
-    split_files,
-)
+from clozekit.data.sources.reading import Reading, read_file, read_texts
 from clozekit.data.splits import NEVER_DRAWN, distinct, groups_apart_from, split_off_test, stratified_sample
 from clozekit.errors import InputError, listing, unknown
-from clozekit.files.table import Table, row_count
+from clozekit.files.formats.folders import split_files
+from clozekit.files.table import ReadOptions, Table, row_count
 from clozekit.labels import matching_class
 from clozekit.progress import log
 

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from clozekit.data.examples import Examples
 from clozekit.data.sources.catalog import CatalogEntry, catalog
-from clozekit.data.sources.reading import ReadOptions, read_examples, split_files
+from clozekit.data.sources.reading import read_examples
 from clozekit.data.splits import split_off_test
 from clozekit.errors import InputError, first_line, listing
+from clozekit.files.formats.folders import split_files
+from clozekit.files.table import ReadOptions
 from clozekit.labels import NumberedLabel, matching_class
 
 DATA_VARIABLE = "CLOZEKIT_DATA"

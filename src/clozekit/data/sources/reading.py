@@ -9,7 +9,6 @@ from typing import Any
 from clozekit.data.examples import Examples, Row
 from clozekit.errors import InputError, listing
 from clozekit.files.formats import open_tables
-from clozekit.files.formats.folders import split_files
 from clozekit.files.indicators import marked_classes
 from clozekit.files.label_sets import has_several, joined_verdicts, label_sets
 from clozekit.files.labels import Unlabelled, label_cells, single_labels
@@ -19,8 +18,6 @@ from clozekit.files.layout.texts import Texts
 from clozekit.files.nested import flattened
 from clozekit.files.table import Cells, ReadOptions, Table, is_blank, non_blank, row_count
 from clozekit.progress import log
-
-__all__ = ["ReadOptions", "Reading", "read_examples", "read_file", "read_texts", "split_files"]
 
 _NO_OPTIONS = ReadOptions()
 

@@ -12,7 +12,7 @@ from clozekit import progress
 from clozekit.engine.batch import Batch, passes
 from clozekit.engine.labelled import Labelled
 from clozekit.prompting.cloze import ClozePrompt
-from clozekit.prompts.tokens import Role
+from clozekit.runtime.tokens import Role
 
 VALIDATION_ROWS_PER_TRAINING_ROW = 4
 """Validation is sampled like the training rows, so that a search's cost does not grow with K."""

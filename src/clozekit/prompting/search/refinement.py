@@ -11,8 +11,8 @@ from clozekit.engine.labelled import Labelled
 from clozekit.prompting.cloze import ClassWords, ClozePrompt
 from clozekit.prompting.search.hotflip import VALIDATION_ROWS_PER_TRAINING_ROW, best_swap, mean_losses
 from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.tokens import Role
 from clozekit.prompts.verbalizer import LabelTokens, Verbalizer
+from clozekit.runtime.tokens import Role
 
 _PLAUSIBLE_WORDS = 200
 """A label word is sought among this many of the likeliest at the mask, or the gradient picks rare tokens."""

@@ -16,8 +16,8 @@ from clozekit.data.inputs import as_table
 from clozekit.data.sequences import has_column_names
 from clozekit.data.sources.catalog import Settings, catalog
 from clozekit.data.sources.datasets import Dataset, load_dataset
-from clozekit.data.sources.reading import ReadOptions
 from clozekit.errors import InputError, listing, unknown
+from clozekit.files.table import ReadOptions
 from clozekit.study.defaults import PAPER_METHODS, PAPER_SEEDS
 from clozekit.study.scorers import known_metric, positive_for
 
