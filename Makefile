@@ -35,6 +35,7 @@ test: chromium install
 
 docs: install
 	$(BIN)/python scripts/api_reference.py
+	$(BIN)/python scripts/command_reference.py
 
 bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"

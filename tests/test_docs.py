@@ -16,6 +16,7 @@ import torch
 from safetensors.torch import load_file
 
 import clozekit
+import command_reference
 from clozekit import registry
 from serving import Client
 
@@ -54,7 +55,9 @@ def commands(page):
 def run_each(cli, commands):
     assert commands
     for command in commands:
-        status, _, errors = cli(*command)
+        # The tiny model is at chance, so `fit` would doubt a label column that it had only guessed.
+        label = ["--label", "sentiment"] if command[:2] == ["fit", "examples/reviews.csv"] else []
+        status, _, errors = cli(*command, *label)
         assert status == 0, errors
 
 
@@ -96,6 +99,50 @@ def test_the_walk_through(cli, checkout, start):
     run_each(cli, others)
     rows = pd.read_csv("predictions.csv")
     assert (len(rows), rows["label"].count(), rows["needs_review"].dtype) == (80, 16, bool)
+
+
+def test_the_first_study(cli, checkout):
+    run_commands(cli, "docs/first-study.md")
+    assert set(pd.read_csv("study/results.csv")["method"]) == {"tfidf", "finetune", "manual"}
+    study = run_python(*blocks("docs/first-study.md", "python"))["study"]
+    assert set(study.results["method"]) == {"tfidf", "bayes"}
+    assert not study.failures
+
+
+def test_the_page_on_the_default_method(checkout):
+    clf = run_python(*blocks("docs/default-method.md", "python"))["clf"]
+    assert clf.classes_.tolist() == ["billing", "bug"]
+
+
+def test_the_command_reference_is_current():
+    assert command_reference.PAGE.read_text(encoding="utf-8") == command_reference.page(), "Run `make docs`."
+
+
+def table_row(page, first_cell):
+    """Return the other cells of the table row that starts with `first_cell`, without bold type."""
+    text = (ROOT / page).read_text(encoding="utf-8").replace("**", "")
+    return re.search(rf"^\| {first_cell} \| (.*) \|$", text, re.M)[1].split(" | ")
+
+
+def stored_scores(study):
+    """Return the mean and standard deviation of a published study's scores, by data set and method."""
+    runs = pd.read_csv(ROOT / "results" / study / "results.csv")
+    return 100 * runs.groupby(["dataset", "method"])["score"].agg(["mean", "std"])
+
+
+@pytest.mark.parametrize(("name", "method"), [("SetFit", "setfit"), ("clozekit", "blend")])
+def test_the_readme_has_the_stored_scores_against_setfit(name, method):
+    tasks = ["complaints", "trec", "snips", "issue-types", "medical", "bbc-news"]
+    means = stored_scores("unseen-tasks")["mean"].unstack()[method][tasks]
+    assert table_row("README.md", name) == [f"{mean:.1f}" for mean in [*means, means.mean()]]
+
+
+@pytest.mark.parametrize(
+    ("name", "task"), [("SST-2", "sst2"), ("QNLI", "qnli"), ("MNLI-matched", "mnli-matched")]
+)
+def test_the_readme_has_the_stored_scores_of_the_prompts(name, task):
+    scores = stored_scores("four-methods").loc[task].loc[["finetune", "manual", "autoprompt", "dart"]]
+    assert table_row("README.md", name) == [f"{mean:.1f} ± {std:.1f}" for mean, std in scores.to_numpy()]
 
 
 def test_the_page_on_review(checkout):

@@ -12,8 +12,10 @@ from clozekit.cli.study import design_from, show
 
 def demo(
     out: o.StudyFolder = Path("clozekit-demo"),
-    model: Annotated[str | None, Option(help="Default: distilbert/distilroberta-base.")] = None,
-    seeds: Annotated[str | None, Option(metavar="N,N", help="Default: 13,21,42.")] = None,
+    model: Annotated[
+        str | None, Option(help="A masked LM's hub name or folder. Default: distilbert/distilroberta-base.")
+    ] = None,
+    seeds: Annotated[str | None, Option(metavar="N,N", help="The seeds to run. Default: 13,21,42.")] = None,
 ) -> None:
     """Compare the four methods on a small, model-written data set (no benchmark)."""
     from clozekit.api import run_study

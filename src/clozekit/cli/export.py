@@ -14,9 +14,7 @@ from clozekit.cli.file_options import FileOptions, reads_files
 def export(
     directory: o.SavedModel,
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder, or an earlier export.")],
-    precision: Annotated[
-        str, Option(help="fp32, or int8, which is a quarter of the size and faster.")
-    ] = "fp32",
+    precision: Annotated[str, Option(help="fp32, or int8, which is about a quarter of the size.")] = "fp32",
     check: Annotated[
         str | None,
         Option(metavar="DATA", help="Your own texts, on which to compare the export with the original too."),

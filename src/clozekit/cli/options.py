@@ -54,7 +54,7 @@ Overwrite = Annotated[
 NoUnlabelled = Annotated[
     bool, Option("--no-unlabelled", help="Do not learn from the rows whose label is blank.")
 ]
-Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1)]
+Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The random seed.")]
 RowsPerClass = Annotated[
     int | None, Option("--k", min=1, help="Use only K rows per class to train, and K to validate.")
 ]
@@ -76,7 +76,8 @@ Methods = Annotated[
 ]
 Shots = Annotated[str | None, Option("--k", metavar="K,K", help="Training rows per class. Default: 16.")]
 Seeds = Annotated[
-    str | None, Option("--seeds", metavar="N,N", help=f"Default: {','.join(map(str, PAPER_SEEDS))}.")
+    str | None,
+    Option("--seeds", metavar="N,N", help=f"The seeds to run. Default: {','.join(map(str, PAPER_SEEDS))}."),
 ]
 Metric = Annotated[
     str | None,

@@ -21,7 +21,7 @@ def tune(
     k: o.Shots = None,
     seeds: o.Seeds = None,
     model: o.Model = None,
-    batch_sizes: Annotated[str, Option(metavar="N,N")] = _LISTED["batch_size"],
+    batch_sizes: Annotated[str, Option(metavar="N,N", help="The sizes to try.")] = _LISTED["batch_size"],
     learning_rates: Annotated[
         str | None,
         Option(
@@ -29,7 +29,7 @@ def tune(
             help=f"Default: {_LISTED['learning_rate']}, moved by powers of ten to each method's own rate.",
         ),
     ] = None,
-    weight_decays: Annotated[str, Option(metavar="X,X")] = _LISTED["weight_decay"],
+    weight_decays: Annotated[str, Option(metavar="X,X", help="The decays to try.")] = _LISTED["weight_decay"],
     beam: Annotated[int, Option(min=1, help="How many of the best go on to the next setting.")] = BEAM_WIDTH,
     metric: o.Metric = None,
     settings: o.Settings = None,
