@@ -35,7 +35,7 @@ def label(
     effort: Annotated[str | None, Option(help="For the saved model: quick, default or best.")] = None,
     model: o.Model = None,
     embedder: Annotated[str | None, Option(help="A sentence embedding model's hub name or folder.")] = None,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 13,
+    seed: o.Seed = 13,
     settings: o.Settings = None,
     device: o.Device = None,
     precision: o.Precision = None,
