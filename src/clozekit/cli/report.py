@@ -28,6 +28,6 @@ def report(
 ) -> None:
     """Write a study's tables, plots and report.html again, from its stored runs."""
     from clozekit.api import rebuild_report
-    from clozekit.report import Selection
+    from clozekit.report.selection import Selection
 
     show(rebuild_report(folder, Selection(o.parse_names(methods), reference, metric), out))

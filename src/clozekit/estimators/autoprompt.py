@@ -13,8 +13,8 @@ from clozekit.estimators.settings import number
 from clozekit.prompting.cloze import ClozePrompt
 from clozekit.prompting.search.hotflip import search_triggers
 from clozekit.prompting.search.label_words import search_label_words
-from clozekit.prompts.tokens import Role
 from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.runtime.tokens import Role
 
 
 @inherit_docs

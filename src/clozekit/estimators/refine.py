@@ -11,7 +11,7 @@ from clozekit.estimators.prompt_classifier import PromptClassifier
 from clozekit.estimators.settings import number
 from clozekit.prompting.search.label_words import choose_verbalizer
 from clozekit.prompting.search.refinement import refine
-from clozekit.prompts.tokens import Role
+from clozekit.runtime.tokens import Role
 
 
 @inherit_docs

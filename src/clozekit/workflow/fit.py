@@ -34,6 +34,8 @@ from clozekit.saving.manifest import read_manifest, replaceable_files
 from clozekit.workflow.cross_validation import Folds, out_of_fold, sharing_features
 
 _FEW_ROWS, _MANY_ROWS = 20, 50
+_VAGUE_NAMES = {"category", "tag", "topic"}
+"""Usual names for labels that sheets give to other columns as often."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,7 @@ def _check_guessed_column(data: TrainingData, score: HeldOutAccuracy | None, sou
         return
     if name in likely:  # A few rows cannot show that labels are sound, so there the name is believed.
         is_hopeless = score and score.accuracy <= score.guessing and score.rows >= _FEW_ROWS
+        is_hopeless = is_hopeless and name in _VAGUE_NAMES
         is_doubted = score and not score.beats_chance and (is_hopeless or len(data.examples) >= _MANY_ROWS)
     else:
         is_doubted = not (score.beats_chance if score else _words_beat_chance(data.examples))
