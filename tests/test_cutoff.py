@@ -127,6 +127,11 @@ def test_even_rows_allow_for_a_sheet_that_is_mostly_of_the_hardest_class(strict)
     assert "--audit-only" in found.message
 
 
+def test_a_proof_takes_twice_as_many_even_rows():
+    short = cutoff(*all_right(100), strict=True, labels=np.arange(100) % 2)
+    assert (short.coverage, short.labels_needed) == (0, 17)
+
+
 def test_a_model_that_no_label_has_tested_is_not_taken_at_its_word():
     found = choose_cutoff(untested_evidence(np.full(500, 0.999)), 0.9)
     assert found.coverage == 0

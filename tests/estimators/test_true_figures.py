@@ -42,6 +42,7 @@ def test_near_repeats_with_coin_flip_labels_prove_nothing(quick, effort):
     clf = quick().set_params(effort=effort, max_epochs=1).fit(texts, np.repeat(SHUFFLED[:30], 4))
     assert clf.accuracy_.rows <= 30
     assert not clf.accuracy_.beats_chance
+    assert ("before tuning" in clf.accuracy_.basis) == (effort == "default")
     assert clf.review_cutoff(0.9).coverage == 0
 
 

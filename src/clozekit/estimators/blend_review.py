@@ -36,6 +36,7 @@ def blend_review(
         evidence = review.evidence_of(held_out, len(final.examples))
         evidence = review.among_unlabelled(evidence, confidence, by_rank=untuned is not None)
         state = review.cutoff_state(evidence, multi_label, held_out)
+        state["before_tuning"] = np.array(untuned is not None)
     else:
         state = review.cutoff_state(review.untested_evidence(confidence), multi_label)
     return state | _novelty_state(task, blend.views, final, untuned, guesses)

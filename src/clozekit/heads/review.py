@@ -35,8 +35,11 @@ _UNTESTED_SLOPE, _UNTESTED_INTERCEPT = 0.35, -0.4
 """a and b with no labelled row. They fit the tasks on which the classes' names alone did worst."""
 _LARGEST_LOGIT = 6.0
 """A fine-tuned model claims 99.999% of many wrong answers, so logits are squeezed smoothly to within this."""
-_MIX_DEVIATIONS = 1.25
-"""How far the classes' true mix may lower the accuracy that even rows show, in standard deviations."""
+_MIX_DEVIATIONS, _MIX_ERRORS = 0.75, 0.2
+"""How far the classes' true mix may lower the accuracy that even rows show: so many standard deviations, and
+this part of their error rate, since a few rows of each class may not show which one is hard."""
+_ERRORS_AFTER_TUNING = 0.6
+"""On training pools, tuning left from this part to all of the errors that rows showed before it."""
 _LUCK = 20.0
 """A few rows can share some accident, and all look right when left out in turn: on training pools, 16 of 16
 did for a model that was right on 71%. So this, over the square of their number, is taken off the estimate."""
@@ -134,9 +137,12 @@ def held_out_accuracy(state: State) -> HeldOutAccuracy | None:
     evidence = Evidence.from_state(state)
     accuracy, rows, margin = float(evidence.right.mean()), len(evidence.right), float(evidence.margin[-1])
     low, high = wilson_interval(accuracy, rows / VARIANCE_INFLATION)
+    basis = evidence.source
+    if state.get("before_tuning"):
+        high, basis = 1 - _ERRORS_AFTER_TUNING * (1 - high), f"{basis}, mostly scored before tuning"
     interval = max(0.0, low - margin), min(1.0, high + margin)
     guessing, is_learnt = float(state["guessing"]), bool(state["beats_chance"])
-    return HeldOutAccuracy(accuracy, interval, rows, evidence.source, guessing, is_learnt)
+    return HeldOutAccuracy(accuracy, interval, rows, basis, guessing, is_learnt)
 
 
 def cutoff_state(evidence: Evidence, multi_label: bool, held_out: HeldOut | None = None) -> State:
@@ -160,6 +166,7 @@ def evidence_of(held_out: HeldOut, labelled_rows: int) -> Evidence:
     margin = np.zeros(len(right))
     if basis is Basis.EVEN_ROWS:
         margin = _MIX_DEVIATIONS * _mix_deviations(right, [held_out.labels[row] for row in measured])
+        margin += _MIX_ERRORS * (1 - right.mean())
     # The curve may temper the rows' own count, but never promises more than they showed.
     expected = np.minimum(expected_accuracies(right, chance), right.cumsum() / sizes)
     expected -= margin + _LUCK / len(weights) ** 2

@@ -104,6 +104,11 @@ class Evidence:
         return np.diff(self.confidence, append=-1) != 0
 
     @property
+    def risk(self) -> float:
+        """A test's level. Even rows are worth half as many of another mix, so a proof needs twice as many."""
+        return _RISK**2 if self.basis is Basis.EVEN_ROWS else _RISK
+
+    @property
     def source(self) -> str:
         """What it rests on, in words."""
         count, rows = len(self.right), "row" if len(self.right) == 1 else "rows"
@@ -146,9 +151,9 @@ def choose_cutoff(evidence: Evidence, target_accuracy: float, strict: bool = Fal
     return Cutoff(float(evidence.confidence[passed - 1]), coverage, float(accuracy), needed, message)
 
 
-def _fewest_to_prove(target: float) -> int:
+def _fewest_to_prove(target: float, risk: float) -> int:
     """Even with no error among them: 59 rows for 95%."""
-    return math.ceil(math.log(_RISK) / math.log(target))
+    return math.ceil(math.log(risk) / math.log(target))
 
 
 def _first_test(evidence: Evidence, target: float) -> int:
@@ -158,23 +163,25 @@ def _first_test(evidence: Evidence, target: float) -> int:
 
 def _proven_rows(evidence: Evidence, target: float) -> int:
     sizes = 1 + np.flatnonzero(evidence.are_cutoffs[: len(evidence.right)])
-    sizes = sizes[sizes >= max(_first_test(evidence, target), _fewest_to_prove(target))]
+    sizes = sizes[sizes >= max(_first_test(evidence, target), _fewest_to_prove(target, evidence.risk))]
     errors, proven, errors_allowed = (1 - evidence.right).cumsum()[sizes - 1].astype(int), 0, -1
     for rows, wrong in zip(sizes.tolist(), errors.tolist(), strict=True):
-        if wrong > errors_allowed and not _proves(wrong, rows, target + evidence.margin[rows - 1]):
+        if wrong > errors_allowed and not _proves(
+            wrong, rows, target + evidence.margin[rows - 1], evidence.risk
+        ):
             break
         proven, errors_allowed = rows, wrong
     return proven
 
 
-def _proves(errors: int, rows: int, accuracy: float) -> bool:
+def _proves(errors: int, rows: int, accuracy: float, risk: float) -> bool:
     """Whether so few errors would be unlikely at that accuracy, by the binomial distribution function."""
     if accuracy >= 1:
         return False
     counts = np.arange(errors + 1)
     log_ways = np.append(0, np.log((rows - counts[:-1]) / counts[1:]).cumsum())
     log_chances = counts * math.log1p(-accuracy) + (rows - counts) * math.log(accuracy)
-    return bool(np.exp(log_ways + log_chances).sum() <= _RISK)
+    return bool(np.exp(log_ways + log_chances).sum() <= risk)
 
 
 def _labels_needed(evidence: Evidence, target: float) -> int | None:
@@ -185,11 +192,11 @@ def _labels_needed(evidence: Evidence, target: float) -> int | None:
     first, sizes = _first_test(evidence, target), 1 + np.flatnonzero(evidence.are_cutoffs)
     for more in np.unique(np.geomspace(1, _MOST_GROWTH * labelled, 400).round()).astype(int).tolist():
         growth = (labelled + more) / labelled
-        tested = max(round(first * growth), _fewest_to_prove(target))
+        tested = max(round(first * growth), _fewest_to_prove(target, evidence.risk))
         # Today's rows stand for those that would be tested. If there would be too few, none does.
         for size in sizes[sizes >= round(tested / growth, 6)][:1]:
             errors = round(tested * (1 - evidence.right[:size].mean()))
-            if _proves(errors, tested, target + evidence.margin[size - 1]):
+            if _proves(errors, tested, target + evidence.margin[size - 1], evidence.risk):
                 return more
     return None
 
