@@ -31,13 +31,10 @@ class Remembering:
     """A fitted network that reads the same rows only once."""
 
     def __init__(self, network):
-        self.truncated, self._read = network.truncated, cache(lambda rows: network.read(rows, lambda _: None))
+        self.truncated, self._read = network.truncated, cache(network.read)
 
-    def read(self, rows, advance):
+    def read(self, rows, advance=None, with_vectors=True):
         return self._read(tuple(rows))
-
-    def logits(self, rows, advance):
-        return self.read(rows, advance)[0]
 
 
 def read(task, split):
@@ -91,7 +88,7 @@ def withheld(task, seed, effort):
         clf, rest = fitted(rows, seed, effort), pool.drop(rows.index)
         clf.network_ = Remembering(clf.network_)
         texts, is_unseen = [*rest["text"], *GIBBERISH], rest["label"].isin(unseen).to_numpy()
-        vectors = [view.numpy() for view in clf.network_.read([(text,) for text in texts], None)[1]]
+        vectors = clf.network_.read([(text,) for text in texts]).vectors
         # A row that is given all of the confidence goes to review only if it is novel.
         sure = np.eye(len(clf.classes_))[clf.predict_proba(texts).argmax(1)]
         any_confidence = replace(clf.review_cutoff(), confidence=0)

@@ -38,7 +38,7 @@ PUBLIC_METHODS = {
     "Batch": ["of", "with_prefix", "placed"],
     "ClozePrompt": ["input_vectors", "class_logits"],
     "Pattern": ["ids"],
-    "Prompt": ["trained_parameters", "loss", "words_used"],
+    "Prompt": ["answer_vectors", "class_logits", "trained_parameters", "loss", "words_used"],
     "PromptClassifier": ["fit", "make_prompt", "initial_triggers", "train_prompt", "check_input", "fitting"],
     "Schedule": ["of"],
     "Study": ["report"],

@@ -10,8 +10,9 @@ import pytest
 import tiny
 from clozekit import FewShotClassifier, InputError, memory
 from clozekit.engine.fast.packed import PackedEncoder
-from clozekit.estimators import base, blend
+from clozekit.estimators import blend
 from clozekit.prompting.search import label_words
+from clozekit.runtime import predictor
 from clozekit.views import tuning
 
 
@@ -33,7 +34,7 @@ def leave_room(monkeypatch):
 
 @pytest.mark.parametrize(("classes", "cause"), [(2000, "classes"), (2, "rows")])
 def test_a_head_that_cannot_fit_is_refused_before_tuning(make, leave_room, monkeypatch, classes, cause):
-    monkeypatch.setattr(blend, "_tuning_rows", None)
+    monkeypatch.setattr(blend, "tune", None)
     leave_room(10**6)
     with pytest.raises(InputError, match=rf"^Fitting 2,000 rows in {classes:,} classes .* fewer {cause}\.$"):
         make("blend").fit(*numbered(2000, classes))
@@ -48,7 +49,7 @@ def test_validation_that_cannot_fit_is_refused(make, leave_room):
 def test_predict_holds_no_probability_for_every_row_and_class(make, leave_room, monkeypatch):
     texts, labels = numbered(1000, 1000)
     fitted = make("finetune", max_epochs=0).fit(texts, labels)
-    monkeypatch.setattr(base, "_SCORES_AT_ONCE", 100 * 1000)
+    monkeypatch.setattr(predictor, "_SCORES_AT_ONCE", 100 * 1000)
     expected = fitted.predict_proba(texts).argmax(1)
     tracemalloc.start()
     predicted = fitted.predict(texts)

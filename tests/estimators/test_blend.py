@@ -11,7 +11,7 @@ import tiny
 from clozekit import InputError
 from clozekit.engine import backbone
 from clozekit.engine.checkpoint import load_model
-from clozekit.estimators import blend
+from clozekit.estimators import blend_fit
 from clozekit.heads import blend as head
 from clozekit.views.cloze import ClozeView
 from clozekit.views.embedding import EmbeddingView
@@ -60,7 +60,9 @@ def test_an_embedding_is_the_stock_models_mean(make, kind, tmp_path):
         .fit(make("blend", device="cpu").check_input(TEXTS, LABELS))
         .transform([(text,) for text in TEXTS[:8]])
     )
-    torch.testing.assert_close(ours, torch.nn.functional.normalize(means), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(
+        torch.from_numpy(ours), torch.nn.functional.normalize(means), atol=1e-5, rtol=1e-4
+    )
 
 
 @both_efforts
@@ -81,7 +83,7 @@ def test_pairs_are_told_apart_by_how_alike_their_texts_are(make):
 
 def test_tuning_is_capped_but_the_head_learns_from_every_row(make, monkeypatch):
     tuned, heads, tune, fit_ridge = [], [], ClozeView.tune, head.fit_ridge
-    monkeypatch.setattr(blend, "_MOST_TUNING_ROWS", 40)
+    monkeypatch.setattr(blend_fit, "_MOST_TUNING_ROWS", 40)
     monkeypatch.setattr(ClozeView, "tune", lambda *a: tuned.append((len(a[2]), len(a[3]))) or tune(*a))
     monkeypatch.setattr(head, "fit_ridge", lambda *a: heads.append(len(a[1])) or fit_ridge(*a))
     make("blend").fit(*tiny.reviews(200))
@@ -138,7 +140,7 @@ def test_a_search_never_trains_it_on_the_rows_that_score_it(
     cli, model, embedder, reviews_csv, tmp_path, monkeypatch
 ):
     heads, fit_ridge = [], head.fit_ridge
-    monkeypatch.setattr("clozekit.estimators.blend.self_train", lambda data, fitted, *more: fitted)
+    monkeypatch.setattr("clozekit.estimators.blend_fit.self_train", lambda data, fit, *more: fit.head)
     monkeypatch.setattr(head, "fit_ridge", lambda *a: heads.append(len(a[1])) or fit_ridge(*a))
     settings = ["--model", model, "--set", f"embedder={embedder}", "--set", "effort=quick"]
     command = ["tune", reviews_csv, "--methods", "blend", "--k", "4", "--seeds", "13", *settings]

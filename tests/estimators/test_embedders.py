@@ -81,7 +81,7 @@ def reference(folder, texts=SAMPLES):
 
 def assert_same_as_reference(view, folder):
     ours = view(folder).transform([(text,) for text in SAMPLES])
-    torch.testing.assert_close(ours, reference(folder), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(torch.from_numpy(ours), reference(folder), atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["mpnet", "bert", "modernbert"])
@@ -129,13 +129,13 @@ def test_prompts_with_no_default_are_not_used(view, described):
 
 def test_an_empty_text_after_a_prompt_that_is_left_out(view, described):
     edit(described / "1_Pooling" / "config.json", include_prompt=False)
-    assert view(described).transform([("",)]).isfinite().all()
+    assert np.isfinite(view(described).transform([("",)])).all()
 
 
 def test_each_text_of_a_pair_gets_the_prompt(view, described):
     first, second = reference(described, TEXTS[:4]), reference(described, TEXTS[4:8])
     ours = view(described).transform(list(zip(TEXTS[:4], TEXTS[4:8], strict=True)))
-    torch.testing.assert_close(ours[:, :-1], (first - second).abs(), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(torch.from_numpy(ours[:, :-1]), (first - second).abs(), atol=1e-5, rtol=1e-4)
 
 
 def test_tuning_reads_what_prediction_does(make, view, described):
@@ -144,8 +144,8 @@ def test_tuning_reads_what_prediction_does(make, view, described):
     estimator, tuned = make("blend"), view(described)
     task = estimator.check_input(TEXTS, LABELS)
     before, _ = tuned.tune(task, task.examples, task.examples, Schedule.of(estimator))
-    torch.testing.assert_close(before, reference(described, TEXTS), atol=1e-5, rtol=1e-4)
-    assert not torch.allclose(tuned.transform(task.rows), before, atol=1e-3)
+    torch.testing.assert_close(torch.from_numpy(before), reference(described, TEXTS), atol=1e-5, rtol=1e-4)
+    assert not np.allclose(tuned.transform(task.rows), before, atol=1e-3)
 
 
 @pytest.mark.parametrize("rows", [TEXTS, list(zip(TEXTS, TEXTS[::-1], strict=True))], ids=["texts", "pairs"])

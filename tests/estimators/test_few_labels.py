@@ -174,7 +174,7 @@ def test_the_entailment_view_is_the_stock_models_log_odds(make, entailment):
     entailed = AutoModelForSequenceClassification.from_pretrained(entailment)(**inputs).logits.softmax(1)[
         :, 1
     ]
-    torch.testing.assert_close(ours, entailed.logit().view(4, 2), atol=1e-4, rtol=0)
+    torch.testing.assert_close(torch.from_numpy(ours), entailed.logit().view(4, 2), atol=1e-4, rtol=0)
 
 
 def test_a_model_with_no_entailment_output_is_refused(make, model):
@@ -227,7 +227,7 @@ def test_only_the_unsure_rows_likeliest_classes_get_a_second_opinion():
 
 def test_an_answer_does_not_jump_as_a_class_joins_the_shortlist():
     logits = np.log([[0.9001, 0.0999], [0.8999, 0.1001]])
-    outside, inside = Shortlist(0.1, 3, 1, 1).rescored(logits, lambda rows, classes: 10.0 * classes)
+    outside, inside = logits + Shortlist(0.1, 3, 1, 1).evidence(logits, lambda rows, classes: 10.0 * classes)
     np.testing.assert_allclose(outside, inside, atol=0.02)
 
 

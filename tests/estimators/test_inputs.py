@@ -191,7 +191,8 @@ def test_bad_weights_are_refused(untrained, weights, message):
 
 @pytest.mark.parametrize("method", ["finetune", "manual", "blend"])
 def test_predicting_says_how_many_texts_it_truncated(make, method, caplog):
-    fitted = make(method, max_length=32).fit(TEXTS, LABELS)
+    one_window = {"max_windows": 1} if method == "blend" else {}
+    fitted = make(method, max_length=32, **one_window).fit(TEXTS, LABELS)
     fitted.predict(TEXTS)
     assert not caplog.text
     fitted.predict(["film " * 40, *TEXTS, "é" * 20])

@@ -10,7 +10,6 @@ from safetensors.numpy import load_file
 
 import clozekit
 import tiny
-from clozekit.estimators.network_review import read
 from clozekit.heads.novelty import References, typical_distances
 from clozekit.runtime.novelty import directions, nearest_distances
 from clozekit.runtime.words import WordTokenizer
@@ -64,7 +63,7 @@ def stored_references(folder):
 
 
 def assert_keeps_no_text(folder, clf, texts):
-    views = read(clf.network_, [(text,) for text in texts], lambda rows: None)[1]
+    views = clf.network_.read([(text,) for text in texts]).vectors
     for vectors in (directions(views), *(directions([view]) for view in views)):
         if len(stored := stored_rows(folder, vectors.shape[1])):
             assert nearest_distances(vectors, stored).min() > SAME_VECTOR
@@ -118,7 +117,7 @@ def test_neither_a_model_nor_its_export_keeps_a_vector_of_a_text(make, embedder,
 def test_a_trained_prompt_keeps_no_vector_of_a_text(make, method, tmp_path):
     clf = make(method, max_epochs=1).fit(TEXTS[:12], LABELS[:12])
     clf.save(tmp_path)
-    if read(clf.network_, [("A text",)], lambda rows: None)[1]:
+    if clf.network_.read([("A text",)]).vectors:
         assert_keeps_no_text(tmp_path, clf, TEXTS[:12])
     else:
         assert "references" not in clf.review_
@@ -132,7 +131,7 @@ def test_a_static_students_tokens_cannot_be_recovered(make, tmp_path):
     student.save(tmp_path / "model")
     clozekit.export(student, tmp_path / "export")
     table, words = student.network_.vectors.numpy(), WordTokenizer(student.network_.tokenizer)
-    own = read(student.network_, [(text,) for text in TEXTS[:4]], lambda rows: None)[1][0]
+    own = student.network_.read([(text,) for text in TEXTS[:4]]).vectors[0]
     assert recovered_tokens(own.mean(0), table) == (set(words(TEXTS[:4])[0]), True)
     for folder in tmp_path / "model", tmp_path / "export":
         assert not any(recovered_tokens(row, table, 80)[1] for row in stored_references(folder))
@@ -167,7 +166,7 @@ def test_the_ngrams_of_a_single_text_are_not_kept(make):
     texts += [each.format("write to Zbigniew Quoxley about it") for each in SPELLINGS]
     labels = [["a"], ["b"]] * 10
     view = NgramView().fit(make("blend", effort="quick").check_input(texts, labels))
-    assert view.transform([("refund",), ("Zbigniew Quoxley",)]).getnnz(axis=1).tolist() == [15, 0]
+    assert np.count_nonzero(view.transform([("refund",), ("Zbigniew Quoxley",)]), axis=1).tolist() == [15, 0]
 
 
 def test_the_card_of_lmbff_says_that_it_holds_its_texts(make, tmp_path):

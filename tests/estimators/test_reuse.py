@@ -20,13 +20,13 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def rows_read(monkeypatch):
-    counts, infer = [], Backbone.infer
+    counts, infer = [], Backbone.in_passes
 
-    def counting(self, function, rows, advance=None):
+    def counting(self, function, rows, advance):
         counts.append(len(rows))
         return infer(self, function, rows, advance)
 
-    monkeypatch.setattr(Backbone, "infer", counting)
+    monkeypatch.setattr(Backbone, "in_passes", counting)
     return counts
 
 

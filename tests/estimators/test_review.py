@@ -132,6 +132,23 @@ def test_a_prompt_with_no_vector_goes_by_confidence_alone(model):
         clf.novelty(NEW[0])
 
 
+def test_a_prompt_with_its_own_forward_is_judged_by_its_answer_vectors(model):
+    class OwnForward(ClozePrompt):
+        def forward(self, batch):
+            self.backbone.states(batch)  # What else it reads makes no difference.
+            return super().forward(batch).flip(1)
+
+    class Method(clozekit.ManualPromptClassifier):
+        make_prompt = OwnForward
+
+    clf = Method(model, max_epochs=0, precision="fp32").fit(*TRAIN)
+    prompt, rows = clf.network_, [(text,) for text in NEW[0]]
+    logits, (vectors,) = prompt.read(rows)
+    np.testing.assert_allclose(logits, prompt.logits(rows), atol=1e-6)
+    np.testing.assert_allclose(vectors, prompt.backbone.read(prompt.pattern, rows), atol=1e-6)
+    assert np.isfinite(clf.novelty(NEW[0])).all()
+
+
 def test_a_student_goes_by_its_teacher(fitted, embedder):
     student = clozekit.distill(fitted, tiny.reviews(300, seed=3)[0], static=True, model=embedder)
     assert student.needs_review(NEW[0], 0.55).mean() < 0.5

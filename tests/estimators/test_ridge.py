@@ -20,7 +20,7 @@ def sample(rows, noise, seed):
 
 
 def scores(fit, features):
-    return fit.head([features])
+    return torch.from_numpy(fit.head([features.numpy()]))
 
 
 def fitted(rows, noise, names=None, seed=1, weights=None):
@@ -35,7 +35,11 @@ def test_it_is_ridge_regression_and_its_left_out_scores_are_those_of_real_refits
     # Each class has the same total weight, so that the share of the frequencies in the bias cancels.
     weights = 0.2 + torch.arange(rows) // CLASSES % 3 if is_weighted else torch.ones(rows)
     (features, targets), fit = sample(rows, 2, seed=1), fitted(rows, 2, weights=weights)
-    X, Y, w = ridge.joined([features], [fit.head.centre]).numpy(), F.one_hot(targets).numpy(), weights.numpy()
+    X, Y, w = (
+        ridge.joined([features], [torch.from_numpy(fit.head.centre)]).numpy(),
+        F.one_hot(targets).numpy(),
+        weights.numpy(),
+    )
 
     def centred(values):
         return np.asarray(values) - np.asarray(values).mean(1, keepdims=True)

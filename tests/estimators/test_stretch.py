@@ -25,9 +25,10 @@ def test_unlabelled_rows_show_a_few_labels_where_to_look():
         two_clusters(2000, 2),
     )
     plain, stretched = (
-        (fit_ridge([ViewFeatures(rows)], targets, torch.ones(8), 2, each).head([test]).argmax(1) == gold)
-        .float()
-        .mean()
+        (
+            fit_ridge([ViewFeatures(rows)], targets, torch.ones(8), 2, each).head([test.numpy()]).argmax(1)
+            == gold.numpy()
+        ).mean()
         for each in (None, stretch)
     )
     assert stretched > plain + 0.03
@@ -42,8 +43,8 @@ def test_the_head_reads_plain_rows_as_a_regression_on_stretched_ones_would():
     known, new = (stretch(joined([each], [rows.mean(0)])) for each in (rows, test))
     known, new = known - known.mean(0), new - known.mean(0)
     expected = new @ known.T @ torch.linalg.solve(known @ known.T + 0.5 * torch.eye(8), targets - 0.5)
-    scores = fit_ridge([ViewFeatures(rows)], targets, torch.ones(8), 2, stretch).head([test])
-    assert torch.allclose((scores[:, 1] - scores[:, 0]) / 2, expected, atol=1e-5)
+    scores = fit_ridge([ViewFeatures(rows)], targets, torch.ones(8), 2, stretch).head([test.numpy()])
+    assert (scores[:, 1] - scores[:, 0]) / 2 == pytest.approx(expected.numpy(), abs=1e-5)
 
 
 def test_stretching_keeps_the_mean_squared_length():

@@ -25,7 +25,7 @@ def test_leaving_out_a_group_is_a_fit_without_it():
     rows, targets, weights = torch.randn(12, 6), (torch.rand(12, 3) > 0.5).float(), 0.5 + torch.rand(12)
     groups = torch.tensor([0, 1, 0, 2, 0, 3, 4, 4, 5, 6, 7, 8])
     fit = fit_ridge([ViewFeatures(rows)], targets, weights, 3, groups=groups)
-    inputs = torch.nn.functional.normalize(rows - fit.head.centre, dim=1).numpy()
+    inputs = torch.nn.functional.normalize(rows - torch.from_numpy(fit.head.centre), dim=1).numpy()
 
     for row in 2, 1, 7:
         kept = (groups != groups[row]).numpy()

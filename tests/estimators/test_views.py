@@ -1,14 +1,17 @@
 """The settings that choose the default method's views."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
+from sklearn.feature_extraction.text import HashingVectorizer
 
 import clozekit
 import tiny
 from clozekit import FewShotClassifier, InputError
 from clozekit.parts import ClozeView, EmbeddingView, NgramView
+from clozekit.runtime.ngrams import ngram_buckets
 
 TEXTS, LABELS = tiny.reviews(16)
 FOUR_MODELS = [
@@ -60,3 +63,12 @@ def test_mistakes(settings, message):
 
 def test_max_length_leaves_the_number_of_windows_alone(make):
     assert make("blend", max_length=32).check_input(TEXTS, LABELS).max_windows == 8
+
+
+@pytest.mark.parametrize("text", ["A dull film, a DULL film", "d\u00fcll \U0001f600 \u6620\u753b", "a", ""])
+def test_ngrams_have_the_buckets_that_older_models_stored(text):
+    hasher = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), alternate_sign=False, norm=None)
+    expected = hasher.transform([text])
+    assert Counter(next(ngram_buckets([text])).tolist()) == dict(
+        zip(expected.indices, expected.data, strict=True)
+    )

@@ -17,8 +17,10 @@ import tiny
 from clozekit import InputError
 from clozekit.runtime import lines
 from clozekit.runtime.exported import ExportedModel
-from clozekit.runtime.graphs import Reader
+from clozekit.runtime.graphs import OnnxEncoder
+from clozekit.runtime.head import Head
 from clozekit.runtime.pieces import FilePieces
+from clozekit.runtime.tokens import Encoded
 
 TEXTS = tiny.reviews(8, seed=1)[0]
 ALONE = (
@@ -172,10 +174,13 @@ def test_the_command_exports_pairs_and_checks_them_on_a_file(make, cli, predict,
 
 
 def cut_long_texts_shorter(monkeypatch):
-    windows = Reader.windows
-    monkeypatch.setattr(
-        Reader, "windows", lambda self, rows: windows(self, [(text[:99],) for (text,) in rows])
-    )
+    encode = OnnxEncoder.__call__
+
+    def shorter(self, windows):
+        cut = [Encoded(each.ids[:20], each.roles[:20], each.segments[:20], True) for each in windows]
+        return encode(self, cut)
+
+    monkeypatch.setattr(OnnxEncoder, "__call__", shorter)
 
 
 def lose_accents(monkeypatch):
@@ -188,13 +193,8 @@ def lose_accents(monkeypatch):
 
 
 def swap_the_classes(monkeypatch):
-    read = ExportedModel.read
-
-    def swapped(self, rows):
-        vectors, probabilities = read(self, rows)
-        return vectors, probabilities[:, ::-1]
-
-    monkeypatch.setattr(ExportedModel, "read", swapped)
+    from_arrays = Head.from_arrays
+    monkeypatch.setattr(Head, "from_arrays", lambda arrays: lambda views: from_arrays(arrays)(views)[:, ::-1])
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,7 @@ def test_an_earlier_export_is_replaced_unless_work_would_be_lost(make, copy):
     (copy / "notes.txt").unlink()
     clozekit.export(clf, copy)
     assert ExportedModel(copy).method == "manual"
-    assert not (copy / "model/head.onnx").exists()
+    assert not (copy / "model/head.npz").exists()
 
 
 @pytest.mark.parametrize(
@@ -232,7 +232,7 @@ def test_an_earlier_export_is_replaced_unless_work_would_be_lost(make, copy):
         ),
         ("export.json", lambda data: data[:50], "cannot be read"),
         ("export.json", lambda data: data.replace(b'"layout"', b'"other"'), "does not describe it"),
-        ("export.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'), "newer"),
+        ("export.json", lambda data: data.replace(b'"format_version": 2', b'"format_version": 3'), "newer"),
     ],
 )
 def test_damage_is_named(copy, predict, name, change, message):

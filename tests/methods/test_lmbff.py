@@ -52,7 +52,7 @@ def test_demonstrations_come_from_the_nearer_half():
     class OnACircle:
         def transform(self, rows):
             angles = torch.tensor([float(text) / 10 for (text,) in rows])
-            return torch.stack([angles.cos(), angles.sin()], dim=1)
+            return torch.stack([angles.cos(), angles.sin()], dim=1).numpy()
 
     pool = Pool.of([(str(n),) for n in range(8)], torch.tensor([0, 1] * 4), OnACircle(), draws=50)
     [query] = pool.queries(Pattern(tiny.byte_tokenizer(), ["text"], 64, tiny.TEMPLATE), [("9",)])

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +12,7 @@ from torch.nn import functional as F
 
 from clozekit.data.examples import Row
 from clozekit.engine.attention import mend_stock_attention
-from clozekit.engine.batch import Batch, passes, window_means
+from clozekit.engine.batch import Batch
 from clozekit.engine.checkpoint import load_model, load_tokenizer
 from clozekit.engine.encoder import Encoder
 from clozekit.engine.fast.architectures import MODEL_TYPES, first_position, is_known
@@ -24,26 +23,11 @@ from clozekit.engine.stock import StockEncoder
 from clozekit.engine.word_subset import WordSubset, undeclared
 from clozekit.errors import InputError, listing
 from clozekit.prompts.pattern import Pattern
+from clozekit.runtime.encoder import Floats, Reader, passes
+from clozekit.runtime.predictor import Advance, no_progress
 from clozekit.runtime.tokens import Encoded
 
-_recorded: ContextVar[list[Tensor] | None] = ContextVar("recorded", default=None)
-
-
-@contextmanager
-def recording() -> Iterator[list[Tensor]]:
-    """Yield a list that gathers every output of `Backbone.states` and `Backbone.features` in this thread."""
-    outputs: list[Tensor] = []
-    token = _recorded.set(outputs)
-    try:
-        yield outputs
-    finally:
-        _recorded.reset(token)
-
-
-def _record(output: Tensor) -> Tensor:
-    if (outputs := _recorded.get()) is not None:
-        outputs.append(output)
-    return output
+Output = TypeVar("Output")
 
 
 class Backbone(nn.Module):
@@ -101,7 +85,7 @@ class Backbone(nn.Module):
             A vector for each token, in the place of its word embedding.
         """
         with self.hardware.forward_pass():
-            return _record(self.encoder.states(batch, vectors).float())
+            return self.encoder.states(batch, vectors).float()
 
     def features(self, batch: Batch, vectors: Tensor | None = None) -> Tensor:
         """The `states` after the masked LM head's transform, from which the words' logits are computed.
@@ -114,7 +98,7 @@ class Backbone(nn.Module):
             A vector for each token, in the place of its word embedding.
         """
         with self.hardware.forward_pass():
-            return _record(self.encoder.features(batch, vectors).float())
+            return self.encoder.features(batch, vectors).float()
 
     def token_states(self, batch: Batch) -> Sequence[Tensor]:
         """The last layer at every token, for each row."""
@@ -141,28 +125,29 @@ class Backbone(nn.Module):
         rows : list of tuple of str
             Each row's texts.
         """
-        return self.infer_windows(self.features, pattern.windows(rows))
+        encoder = TorchEncoder(self, lambda batch: {"features": self.features(batch)})
+        features = Reader(pattern.row_tokenizer, encoder).means(rows)["features"]
+        return torch.from_numpy(features).to(self.hardware.device)
 
-    def infer_windows(self, function: Callable[[Batch], Tensor], rows: Sequence[Sequence[Encoded]]) -> Tensor:
-        """The mean of a `function` over each row's windows."""
-        return window_means(self.infer(function, [window for row in rows for window in row]), rows)
+    def infer(
+        self, function: Callable[[Batch], Tensor], rows: Sequence[Encoded], advance: Advance = no_progress
+    ) -> Tensor:
+        """Return a `function` of a batch, for any number of `rows`, in their order. Dropout is off."""
+        outputs, places = self.in_passes(function, rows, advance)
+        return torch.cat(outputs)[places]
 
     @torch.no_grad()
-    def infer(
-        self,
-        function: Callable[[Batch], Tensor],
-        rows: Sequence[Encoded],
-        advance: Callable[[int], None] | None = None,
-    ) -> Tensor:
-        """A `function` of a batch, for any number of `rows`, in their order. Dropout is off."""
+    def in_passes(
+        self, function: Callable[[Batch], Output], rows: Sequence[Encoded], advance: Advance
+    ) -> tuple[list[Output], Tensor]:
+        """Return the `function` of each pass's batch, and each row's place among those batches' rows."""
         switch_off_dropout(self)
         outputs, order = [], []
         for group in passes(rows, self.hardware.tokens_per_pass):
             outputs.append(function(Batch.of([rows[i] for i in group], self.hardware.device)))
             order += group
-            if advance:
-                advance(len(group))
-        return torch.cat(outputs)[torch.tensor(order).argsort()]
+            advance(len(group))
+        return outputs, torch.tensor(order).argsort()
 
     # Words.
 
@@ -238,6 +223,24 @@ class Backbone(nn.Module):
     def _check_whole_vocabulary(self) -> None:
         if self.encoder.word_subset:
             raise undeclared("the whole vocabulary")
+
+
+@dataclass(frozen=True)
+class TorchEncoder:
+    """The runtime's `Encoder` for a fitted or loaded model. `outputs` computes a batch's named tensors."""
+
+    backbone: Backbone
+    outputs: Callable[[Batch], dict[str, Tensor]]
+    advance: Advance = no_progress
+
+    def __call__(self, windows: Sequence[Encoded]) -> dict[str, Floats]:
+        parts, places = self.backbone.in_passes(self.outputs, windows, self.advance)
+        return {name: as_floats(torch.cat([part[name] for part in parts])[places]) for name in parts[0]}
+
+
+def as_floats(tensor: Tensor) -> Floats:
+    """Return a tensor as the runtime takes it."""
+    return tensor.detach().cpu().float().numpy()
 
 
 def _choose_encoder(model: Any, tokenizer: Any, hardware: Hardware) -> Encoder:

@@ -1,6 +1,6 @@
 """Rows packed end to end, with no padding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -92,24 +92,3 @@ class Batch:
         if not len(slots):
             return vectors
         return vectors.index_copy(0, slots, replacements.repeat(len(slots) // len(replacements), 1))
-
-
-def passes(rows: Sequence[Encoded], tokens: int) -> Iterator[list[int]]:
-    """Indices of `rows`, longest first, in groups of about `tokens`. So a lack of memory shows at once."""
-    group: list[int] = []
-    size = 0
-    for index in sorted(range(len(rows)), key=lambda i: -len(rows[i])):
-        if group and size + len(rows[index]) > tokens:
-            yield group
-            group, size = [], 0
-        group.append(index)
-        size += len(rows[index])
-    if group:
-        yield group
-
-
-def window_means(outputs: Tensor, rows: Sequence[Sequence[Encoded]]) -> Tensor:
-    """From an output for each window of each of `rows` to their mean for each row."""
-    if len(outputs) == len(rows):
-        return outputs
-    return torch.stack([windows.mean(0) for windows in outputs.split([len(row) for row in rows])])

@@ -1,6 +1,6 @@
 """What the training loop trains: a backbone, and a way of scoring classes with it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from clozekit.engine.backbone import Backbone, switch_off_dropout
 from clozekit.engine.batch import Batch
 from clozekit.engine.labelled import Labelled
+from clozekit.runtime.predictor import Advance, no_progress
 from clozekit.runtime.tokens import Encoded
 
 
@@ -61,7 +62,7 @@ class Network(nn.Module):
         """
         return None
 
-    def infer(self, rows: Sequence[Encoded], advance: Callable[[int], None] | None = None) -> Tensor:
+    def infer(self, rows: Sequence[Encoded], advance: Advance = no_progress) -> Tensor:
         """The class logits of `rows`, with dropout off."""
         switch_off_dropout(self)
         return self.backbone.infer(self, rows, advance)

@@ -1,11 +1,9 @@
-"""What the classes' logits mean: from labels to targets, to the loss, and back to labels."""
+"""What the classes' logits mean: from labels to targets, and to the loss."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -20,10 +18,6 @@ class Objective(Protocol):
         """One for each row."""
 
     def is_right(self, logits: Tensor, targets: Tensor) -> Tensor: ...
-
-    def probabilities(self, logits: Tensor) -> NDArray[np.float64]: ...
-
-    def decisions(self, probabilities: NDArray[np.float64], classes: NDArray[Any]) -> Any: ...
 
 
 class SingleLabel:
@@ -41,13 +35,6 @@ class SingleLabel:
     def is_right(self, logits: Tensor, targets: Tensor) -> Tensor:
         return logits.argmax(1) == (targets if targets.ndim == 1 else targets.argmax(1))
 
-    def probabilities(self, logits: Tensor) -> NDArray[np.float64]:
-        return logits.cpu().double().softmax(1).numpy()
-
-    def decisions(self, probabilities: NDArray[np.float64], classes: NDArray[Any]) -> NDArray[Any]:
-        """Each row's likeliest class."""
-        return classes[probabilities.argmax(1)]
-
 
 class MultiLabel:
     """A row has any number of classes, each a yes-or-no question of its own."""
@@ -61,13 +48,6 @@ class MultiLabel:
 
     def is_right(self, logits: Tensor, targets: Tensor) -> Tensor:
         return ((logits >= 0) == (targets >= 0.5)).all(1)
-
-    def probabilities(self, logits: Tensor) -> NDArray[np.float64]:
-        return logits.cpu().double().sigmoid().numpy()
-
-    def decisions(self, probabilities: NDArray[np.float64], classes: NDArray[Any]) -> list[list[Label]]:
-        """For each row, the classes that are likelier than not."""
-        return [classes[row].tolist() for row in probabilities >= 0.5]
 
 
 SINGLE_LABEL, MULTI_LABEL = SingleLabel(), MultiLabel()

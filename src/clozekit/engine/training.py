@@ -10,12 +10,12 @@ from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
 from clozekit import progress
-from clozekit.engine.batch import passes
 from clozekit.engine.labelled import Labelled
 from clozekit.engine.network import Network
 from clozekit.engine.stopping import CRITERIA, Curve, StoppingRule
 from clozekit.engine.word_subset import undeclared
 from clozekit.errors import InputError, unknown
+from clozekit.runtime.encoder import passes
 
 MAX_GRADIENT_NORM = 1.0
 FIXED_EPOCHS = 10

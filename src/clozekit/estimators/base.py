@@ -1,7 +1,7 @@
-"""What every estimator on a pretrained model shares: predicting and saving."""
+"""What every estimator on a pretrained model adds to a `Predictor`: the frame of a fit, and saving."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,10 +20,9 @@ from clozekit.data.inputs import Labels, Texts, as_rows, with_joined_columns
 from clozekit.data.label_inputs import as_labels
 from clozekit.engine.backbone import Backbone
 from clozekit.engine.hub import model_revision
-from clozekit.engine.objective import MULTI_LABEL, SINGLE_LABEL, Objective
 from clozekit.engine.task import Task
 from clozekit.errors import InputError
-from clozekit.estimators.network_review import prompt_review, read
+from clozekit.estimators.review import review_by_validation
 from clozekit.estimators.settings import number
 from clozekit.heads.review import HeldOutAccuracy, held_out_accuracy
 from clozekit.labels import matching_class
@@ -31,17 +30,12 @@ from clozekit.memory import memory_errors_explained, require_memory
 from clozekit.metrics import indicator_matrix
 from clozekit.prompts.truncation import one_truncation_report, report_truncation
 from clozekit.registry import DEFAULT_MODEL
-from clozekit.runtime.answers import Answers
-from clozekit.runtime.cutoff import Cutoff
+from clozekit.runtime.predictor import Advance, Network, Outputs, Predictor
 from clozekit.runtime.review import Review
 from clozekit.saving.estimator import save
 
-_ROWS_AT_ONCE = 4096
-_SCORES_AT_ONCE = 2**23
-"""Rows times classes: with thousands of classes, a chunk has fewer rows."""
 
-
-class FittedNetwork(Protocol):
+class FittedNetwork(Network, Protocol):
     """What a fit leaves in `network_`: a `Prompt`, or a `Blend` of views.
 
     `finish_network` also reads its `pattern` and its `verbalizer`.
@@ -49,8 +43,6 @@ class FittedNetwork(Protocol):
 
     @property
     def backbones(self) -> list[Backbone]: ...
-
-    def logits(self, rows: Sequence[Row], advance: Callable[[int], None]) -> torch.Tensor: ...
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]: ...
 
@@ -60,7 +52,7 @@ class FittedNetwork(Protocol):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(Predictor, ClassifierMixin, BaseEstimator):
     """The base of every estimator on a pretrained model. It predicts and saves, and a subclass fits.
 
     The dataclass fields are the constructor's arguments. `protocol.py` says what a study reads.
@@ -134,27 +126,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
                     raise InputError(f"{type(self).__name__}.fit must leave what it has fitted in network_.")
                 self.finish_network()
                 if not hasattr(self, "review_") and not self._why_no_review():
-                    self.review_ = prompt_review(self.network_, task)
+                    self.review_ = review_by_validation(self.network_, task)
         except BaseException:
             self.__dict__.pop("network_", None)  # A half-trained model must not predict.
             raise
-
-    def predict_proba(self, X: Texts) -> NDArray[np.float64]:
-        """Return each class's probability, for each row. The columns follow `classes_`.
-
-        Parameters
-        ----------
-        X : list of str, list of pairs, or DataFrame
-            The texts. A table's columns are found by the names in `fields_`.
-        """
-        rows, classes = self._rows_to_predict(X), len(self.classes_)
-        what = f"A probability for each of {len(rows):,} rows and {classes:,} classes"
-        require_memory(8 * len(rows) * classes, what, "Give fewer rows at a time, or call predict.")
-        with memory_errors_explained(rows, classes):
-            probabilities = np.empty((len(rows), classes))
-            for part, _, chunk in self._readings(rows):
-                probabilities[part] = chunk
-        return probabilities
 
     def predict(self, X: Texts) -> Any:
         """Return the likeliest class of each row.
@@ -168,42 +143,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
             The texts. A table's columns are found by the names in `fields_`.
         """
         check_is_fitted(self)
-        if self.multi_label_ or type(self).predict_proba is not Classifier.predict_proba:
-            decisions = self.decide(self.predict_proba(X))
-            return (
-                indicator_matrix(decisions, self.classes_.tolist()).astype(int)
-                if self.predicts_matrix_
-                else decisions
-            )
-        # A chunk at a time, since with thousands of classes all the probabilities may not fit in memory.
-        rows = self._rows_to_predict(X)
-        labels = np.empty(len(rows), dtype=self.classes_.dtype)
-        with memory_errors_explained(rows, len(self.classes_)):
-            for part, _, chunk in self._readings(rows):
-                labels[part] = self.decide(chunk)
-        return labels
-
-    def answer(self, X: Texts, target_accuracy: float | None = None, strict: bool = False) -> Answers:
-        """Return each row's prediction, its confidence and whether it needs review, from one pass.
-
-        Parameters
-        ----------
-        X : list of str, list of pairs, or DataFrame
-            The texts.
-        target_accuracy : float, optional
-            As in `needs_review`. Without it, no row is judged.
-        strict : bool, default=False
-            As in `needs_review`.
-        """
-        if target_accuracy is None:
-            return Answers.of(self, self.predict_proba(X))
-        review = self._review()
-        cutoff = review.cutoff(target_accuracy, strict)
-        parts = [
-            Answers.of(self, probabilities, review.needs_review(vectors, probabilities, cutoff))
-            for _, vectors, probabilities in self._readings(self._rows_to_predict(X), with_vectors=True)
-        ]
-        return Answers.joined(parts) if parts else Answers([], np.empty(0), np.empty(0, bool))
+        predicted = super().predict(X)
+        if self.predicts_matrix_:
+            return indicator_matrix(predicted, self.classes_.tolist()).astype(int)
+        return predicted
 
     def needs_review(
         self, X: Texts, target_accuracy: float = 0.95, strict: bool = False
@@ -221,54 +164,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         cutoff = self.review_cutoff(target_accuracy, strict)
         (progress.log.info if cutoff.coverage else progress.log.warning)(cutoff.message)
-        return np.asarray(self.answer(X, target_accuracy, strict).needs_review)
-
-    def review_cutoff(self, target_accuracy: float = 0.95, strict: bool = False) -> Cutoff:
-        """Return the `Cutoff` that `needs_review` uses, with what to expect of it.
-
-        Parameters
-        ----------
-        target_accuracy : float, default=0.95
-            As in `needs_review`.
-        strict : bool, default=False
-            As in `needs_review`.
-        """
-        return self._review().cutoff(target_accuracy, strict)
-
-    def novelty(self, X: Texts) -> NDArray[np.float64]:
-        """Return a score for each row: the higher it is, the less the row is like any class.
-
-        A typical row scores near 0, and few score above 3. A class called "other" does not count as a class.
-
-        Parameters
-        ----------
-        X : list of str, list of pairs, or DataFrame
-            The texts.
-        """
-        review, readings = self._review(), self._readings(self._rows_to_predict(X), with_vectors=True)
-        return np.concatenate(
-            [np.empty(0), *(review.novelty(vectors, each) for _, vectors, each in readings)]
-        )
+        return super().needs_review(X, target_accuracy, strict)
 
     def _review(self) -> Review:
         check_is_fitted(self)
         if refusal := self._why_no_review():
             raise InputError(refusal)
-        if not hasattr(self, "review_"):
-            raise InputError(
-                "This model was saved by a release that kept nothing to judge novelty or a target accuracy "
-                "by, so it needs a refit for those. It still predicts."
-            )
-        return Review(self.review_)
+        return super()._review()
 
     def _why_no_review(self) -> str | None:
         if type(self).predict_proba is not Classifier.predict_proba or not self.predict_is_argmax:
             return f"{type(self).__name__} predicts in its own way, so its rows cannot be judged for review."
         return None
-
-    def decide(self, probabilities: NDArray[np.float64]) -> Any:
-        """Return the labels that `predict` gives for these probabilities, as lists in a multi-label task."""
-        return self._objective.decisions(probabilities, self.classes_)
 
     def score(self, X: Texts, y: Labels, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy. In a multi-label task, a row is right only if all of its labels are.
@@ -295,21 +202,28 @@ class Classifier(ClassifierMixin, BaseEstimator):
         X = with_joined_columns(X, getattr(self, "joined_columns_", ()))
         return as_rows(X, self.fields_, by_name=self.has_column_names_)
 
-    def _readings(
-        self, rows: list[Row], with_vectors: bool = False
-    ) -> Iterator[tuple[slice, list[Any], NDArray[np.float64]]]:
-        """Yield for each chunk of rows its place among them, any vectors asked for, and its probabilities."""
-        network, size = self.network_, min(_ROWS_AT_ONCE, _SCORES_AT_ONCE // len(self.classes_))
-        with one_truncation_report(), progress.bar("Predicting", len(rows)) as advance:
-            for start in range(0, len(rows), size):
-                chunk = rows[part := slice(start, start + size)]
-                report_truncation(network.truncated(chunk), len(chunk))
-                logits, vectors = (
-                    read(network, chunk, advance) if with_vectors else (network.logits(chunk, advance), [])
-                )
-                if logits.shape != (len(chunk), len(self.classes_)):
-                    raise InputError(f"{type(network).__name__} must give a logit for each row and class.")
-                yield part, vectors, self._objective.probabilities(logits)
+    def _probabilities(self, rows: list[Row]) -> NDArray[np.float64]:
+        classes = len(self.classes_)
+        what = f"A probability for each of {len(rows):,} rows and {classes:,} classes"
+        require_memory(8 * len(rows) * classes, what, "Give fewer rows at a time, or call predict.")
+        with memory_errors_explained(rows, classes):
+            return super()._probabilities(rows)
+
+    @contextmanager
+    def _predicting(self, rows: list[Row]) -> Iterator[Advance]:
+        with (
+            memory_errors_explained(rows, len(self.classes_)),
+            one_truncation_report(),
+            progress.bar("Predicting", len(rows)) as advance,
+        ):
+            yield advance
+
+    def _read(self, chunk: list[Row], advance: Advance, with_vectors: bool) -> Outputs:
+        report_truncation(self.network_.truncated(chunk), len(chunk))
+        outputs = super()._read(chunk, advance, with_vectors)
+        if outputs.logits.shape != (len(chunk), len(self.classes_)):
+            raise InputError(f"{type(self.network_).__name__} must give a logit for each row and class.")
+        return outputs
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write everything that `clozekit.load` needs.
@@ -357,10 +271,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @property
     def hardware_(self) -> dict[str, Any]:
         return self.network_.backbones[0].hardware.description()
-
-    @property
-    def _objective(self) -> Objective:
-        return MULTI_LABEL if self.multi_label_ else SINGLE_LABEL
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")

@@ -3,43 +3,38 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, ClassVar, Self, cast
 
-import torch
-from torch import Tensor
-
-from clozekit import progress
-from clozekit.data.examples import Examples, Row, text_key
-from clozekit.data.repeats import merged, near_repeat_groups
-from clozekit.data.splits import hold_out, stratified_sample
+from clozekit.data.repeats import merged
 from clozekit.engine.task import Task
 from clozekit.engine.training import Schedule
 from clozekit.estimators.base import Classifier
-from clozekit.estimators.blend_held_out import Stage, held_out_logits
+from clozekit.estimators.blend_fit import (
+    TrainingSet,
+    check_rows,
+    encode,
+    final_head,
+    fit_reranker,
+    fit_supervised,
+    review_by_leaving_out,
+    tune,
+    without_texts,
+)
 from clozekit.estimators.blend_input import blend_task
-from clozekit.estimators.blend_review import blend_review
 from clozekit.estimators.blend_views import (
     AUTO,
-    check_head_fits,
     choose_views,
     fit_views,
     scores_by_names,
     tunes,
     views_revision,
 )
-from clozekit.estimators.class_weights import class_weights, logit_offsets, reweighted
+from clozekit.estimators.class_weights import class_weights, reweighted
 from clozekit.estimators.settings import number
-from clozekit.heads.blend import HeadData, fit_head, fit_multi_label_head
-from clozekit.heads.self_training import self_train
-from clozekit.prompts.truncation import report_truncation
-from clozekit.views.blend import Blend, read_rows, truncated_in_any
-from clozekit.views.view import View, features, model_names, name_vectors
+from clozekit.views.blend import FittedBlend
+from clozekit.views.view import View, model_names
 
 _MOST_WINDOWS = 8
-_MOST_TUNING_ROWS = 1024
-_TEMPERATURE_AFTER_TUNING = 1 / 0.85
-"""Tuned features give overconfident scores, so the frozen features' temperature is raised by this factor."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -189,62 +184,18 @@ class FewShotClassifier(Classifier):
             Whether each row was drawn at random. If any was, `accuracy_` and the cutoffs rest on those rows.
             By default, the rows that `suggest` drew at random are recognised.
         """
-        # The task holds the checked rows, with the settings' template, verbalizer, max_length and seed.
         task = self.check_input(X, y, validation, sample_weight, unlabelled, audit)
-        with self.fitting(task):  # Seeds the block, and sets `classes_`. `network_` is what then predicts.
-            # 1. The views: the masked LM's, the embedder's, and any more that the settings or the task add.
-            views, reranker = fit_views(task, choose_views(self, task))
-            examples = merged(task.examples + task.validation if task.validation else task.examples)
-            weights = class_weights(self.class_weight, examples, task.classes.tolist(), self.labels)
-            examples = reweighted(examples, weights)
-            rows = examples.rows + task.unlabelled
-            groups = dict(zip(map(text_key, examples.rows), near_repeat_groups(examples.rows), strict=True))
-            check_head_fits(views, rows, len(task.classes))
-            report_truncation(truncated_in_any(views, rows), len(rows), "training texts")
-
-            # 2. Tuning. Rows that were tuned on look too easy afterwards, so a first calibration is
-            # fitted on their vectors from before tuning.
-            calibration, untuned, tuned_groups, self.curve_ = None, None, torch.empty(0), []
-            if tunes(self, task):
-                tuned, held_out = _tuning_rows(task, reweighted(merged(task.examples), weights))
-                names = [name_vectors(view, len(task.classes)) for view in views]
-                results = [view.tune(task, tuned, held_out, Schedule.of(self)) for view in views]
-                vectors = [each.vectors_before for each in results]
-                data = self._head_data(task, tuned, groups, views, vectors, names)
-                head, before = fit_head(data)
-                untuned = Stage(tuned, data, head)
-                calibration = replace(before, temperature=_TEMPERATURE_AFTER_TUNING * before.temperature)
-                tuned_groups, self.curve_ = data.groups, results[0].curve
-
-            # 3. Every row's vectors.
-            with progress.bar("Reading the rows", len(rows)) as advance:
-                vectors = read_rows(views, rows, advance)
-            names = [name_vectors(view, len(task.classes)) for view in views]
-            data = self._head_data(task, examples, groups, views, vectors, names)
-
-            # 4. The head, calibrated on the rows that tuning has not seen. Then the entailment model's
-            # share in the answer, and self-training on the two's answers.
-            are_named = self.labels is not None
-            if examples.is_multi_label:
-                head = fit_multi_label_head(data)
-                blend = Blend(views, head)
-            else:
-                head, calibration = fit_head(data, calibration, ~torch.isin(data.groups, tuned_groups))
-                # Named or not, a lone row keeps its class here: no weight can make up for a missing class.
-                if reranker and (
-                    left_out := held_out_logits(task, Stage(examples, data, head), untuned, True)
-                ):
-                    reranker = reranker.fitted(left_out[0].rows, left_out[1], task.targets(left_out[0]))
-                reranked = partial(Blend(views, head, reranker).reranked, task.unlabelled)
-                blend = Blend(views, self_train(data, head, calibration, reranked), reranker)
-
-            # 5. The classes' weights, and what `novelty` and `needs_review` go by.
-            offsets = logit_offsets(weights)
-            blend = replace(blend, head=replace(blend.head, offsets=offsets, left_out=None))
-            final = Stage(examples, data, replace(head, offsets=offsets))
-            untuned = untuned and replace(untuned, head=replace(untuned.head, offsets=offsets))
-            self.review_ = blend_review(task, blend, final, untuned, are_named)
-            self.network_ = replace(blend, reranker=reranker and replace(reranker, verdicts=None))
+        with self.fitting(task):  # Seeds the block, and sets `classes_`.
+            data = self._training_set(task)
+            views, judge = fit_views(task, choose_views(self, task))
+            check_rows(views, data)
+            tuning = tune(views, data, Schedule.of(self)) if tunes(self, task) else None
+            supervised = fit_supervised(encode(views, data), data, tuning)
+            reranker = fit_reranker(judge, data, supervised, tuning) if judge else None
+            blend = FittedBlend(views, final_head(supervised, data, reranker), reranker)
+            self.review_ = review_by_leaving_out(blend, data, supervised, tuning)
+            self.network_ = without_texts(blend)
+            self.curve_ = tuning.curve if tuning else []
         return self
 
     def check_input(
@@ -264,8 +215,8 @@ class FewShotClassifier(Classifier):
             view.check()
         return replace(task, max_windows=int(self.max_windows or _MOST_WINDOWS))
 
-    def restore_network(self, state: dict[str, Any]) -> Blend:
-        return Blend.from_state(state)
+    def restore_network(self, state: dict[str, Any]) -> FittedBlend:
+        return FittedBlend.from_state(state)
 
     def model_revision(self) -> str:
         return views_revision(self)
@@ -276,27 +227,10 @@ class FewShotClassifier(Classifier):
 
     @property
     def models_(self) -> list[str]:
-        return model_names(cast(Blend, self.network_).all_views)
+        return model_names(cast(FittedBlend, self.network_).all_views)
 
-    def _head_data(
-        self,
-        task: Task,
-        examples: Examples,
-        groups: Mapping[Row, int],
-        views: list[View],
-        vectors: list[Tensor],
-        names: list[Tensor | None],
-    ) -> HeadData:
-        each = [features(*parts) for parts in zip(views, vectors, names, strict=True)]
-        numbers = torch.tensor([groups[text_key(row)] for row in examples.rows], dtype=torch.int64)
-        targets, weights = task.targets(examples), task.weights(examples)
-        return HeadData(each, targets, weights, len(task.classes), scores_by_names(self), numbers)
-
-
-def _tuning_rows(task: Task, examples: Examples) -> tuple[Examples, Examples | None]:
-    """The rows to tune on and those that stop it, sampled so that tuning's cost has a bound."""
-    held_out = task.validation
-    if held_out is None:
-        examples, held_out = hold_out(examples, task.seed)
-    tuned = stratified_sample(examples, max(_MOST_TUNING_ROWS, 2 * len(task.classes)))
-    return tuned, held_out and stratified_sample(held_out, _MOST_TUNING_ROWS // 4)
+    def _training_set(self, task: Task) -> TrainingSet:
+        examples = merged(task.examples + task.validation if task.validation else task.examples)
+        weights = class_weights(self.class_weight, examples, task.classes.tolist(), self.labels)
+        are_named = self.labels is not None
+        return TrainingSet(task, reweighted(examples, weights), weights, scores_by_names(self), are_named)

@@ -7,18 +7,14 @@ from typing import Any
 from sklearn.base import clone
 
 from clozekit import registry
-from clozekit.data.examples import Row, digest
+from clozekit.data.examples import digest
 from clozekit.engine.task import Task
 from clozekit.errors import InputError, unknown
-from clozekit.heads.reranking import prior_shortlist
-from clozekit.heads.ridge import ridge_memory
-from clozekit.memory import require_memory
-from clozekit.views.blend import first_cloze, read_rows
+from clozekit.views.blend import first_cloze
 from clozekit.views.cloze import ClozeView
 from clozekit.views.embedding import EmbeddingView
 from clozekit.views.entailment import EntailmentView
 from clozekit.views.ngrams import NgramView
-from clozekit.views.reranker import Reranker
 from clozekit.views.view import View
 
 AUTO = "auto"
@@ -117,15 +113,7 @@ def views_revision(estimator: Any) -> str:
     return "+".join(filter(None, revisions))
 
 
-def check_head_fits(views: list[View], rows: list[Row], classes: int) -> None:
-    """Before any row is read or tuned on, which may take hours."""
-    widths = [vectors.shape[1] for vectors in read_rows(views, rows[:1], lambda rows: None)]
-    size, with_few_classes = (ridge_memory(len(rows), widths, count) for count in (classes, 2))
-    cause = "classes" if size > 2 * with_few_classes else "rows"
-    require_memory(size, f"Fitting {len(rows):,} rows in {classes:,} classes", f"Use fewer {cause}.")
-
-
-def fit_views(task: Task, views: list[View]) -> tuple[list[View], Reranker | None]:
+def fit_views(task: Task, views: list[View]) -> tuple[list[View], EntailmentView | None]:
     """The views for the head, and the entailment model if it is to judge classes by their names.
 
     Unless the classes were named, the other views take the masked LM's label words for their names.
@@ -139,9 +127,7 @@ def fit_views(task: Task, views: list[View]) -> tuple[list[View], Reranker | Non
     judges = [view for view in views if isinstance(view, EntailmentView) and view.hypotheses_]
     if len(judges) > 1 or (judges and task.examples.is_multi_label):
         raise InputError("A task with one label a row can have one entailment model, and any other none.")
-    shortlist = prior_shortlist(len(task.classes), len(task.examples))
-    reranker = Reranker(judges[0], shortlist, verdicts={}) if judges else None
-    return [view for view in views if view not in judges], reranker
+    return [view for view in views if view not in judges], judges[0] if judges else None
 
 
 def _new_view(given: View | str) -> View:

@@ -15,13 +15,12 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from clozekit.data.examples import Examples
 from clozekit.data.recoding import recoded_names
 from clozekit.errors import InputError, listing
 from clozekit.labels import Label, matching_class
+from clozekit.runtime.encoder import Floats
 
 _ROWS_OF_DOUBT = 16
 """κ. More raises a rare class's recall further, and costs accuracy where the class really is rare."""
@@ -68,7 +67,7 @@ def _default_weights(examples: Examples, classes: list[Label]) -> dict[Label, fl
 
 
 def reweighted(examples: Examples, weights: dict[Label, float] | None) -> Examples:
-    """The rows' half. Their total weight stays as it was."""
+    """Return the rows, each weighted by its class's √w. Their total weight stays as it was."""
     if weights is None or not examples:
         return examples
     before = np.array(examples.row_weights())
@@ -76,9 +75,9 @@ def reweighted(examples: Examples, weights: dict[Label, float] | None) -> Exampl
     return replace(examples, weights=(after * before.sum() / after.sum()).tolist())
 
 
-def logit_offsets(weights: dict[Label, float] | None) -> Tensor | None:
-    """The logits' half."""
-    return None if weights is None else torch.tensor(list(weights.values())).log() / 2
+def logit_offsets(weights: dict[Label, float] | None) -> Floats | None:
+    """Return what each class's logit gains from its weight: log √w."""
+    return None if weights is None else (np.log(list(weights.values())) / 2).astype(np.float32)
 
 
 def _is_positive(weight: Any) -> bool:

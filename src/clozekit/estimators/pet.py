@@ -109,7 +109,7 @@ class PETClassifier(PromptClassifier):
 
             # 2. iPET: each starts again, on rows that others have labelled.
             for generation in range(1, self.generations + 1 if task.unlabelled else 0):
-                logits = [each.prompt.logits(task.unlabelled, lambda rows: None) for each in teachers]
+                logits = [each.prompt.logits(task.unlabelled) for each in teachers]
                 teachers = []  # Frees their memory.
                 for model, each in enumerate(tasks):
                     teachers.append(self._teacher(each, others_logits(logits, weights, model), generation))

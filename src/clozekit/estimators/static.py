@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
@@ -34,7 +35,9 @@ class StaticStudent(Student):
             trained, held_out = lesson.taught()
             features = features_of(_tokens_to_learn(WordTokenizer(tokenizer), trained), vectors)
             weight, bias = fit_logistic(features, trained.targets, objective, _HEAD_PENALTY)
-            logits = TokenVectors(tokenizer, vectors, weight, bias).logits(held_out.rows, lambda rows: None)
+            logits = torch.from_numpy(
+                TokenVectors(tokenizer, vectors, weight, bias).read(held_out.rows).logits
+            )
             temperature = fit_temperature(logits, held_out.targets, objective)
             self.network_ = TokenVectors(tokenizer, vectors, weight / temperature, bias / temperature)
             self.judge(lesson, trained, held_out, logits / temperature, objective)

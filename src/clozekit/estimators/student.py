@@ -48,7 +48,7 @@ class EncoderStudent(Student):
             rate = self.learning_rate
             schedule = Schedule(self.batch_size, rate, rate, self.weight_decay, self.max_epochs, 1, True)
             self.curve_ = train(network, examples, None, schedule)
-            logits = network.logits(held_out.rows, lambda rows: None).cpu()
+            logits = torch.from_numpy(network.read(held_out.rows, with_vectors=False).logits)
             temperature = fit_temperature(logits, held_out.targets, objective)
             network.divide_logits(temperature)
             self.judge(lesson, trained, held_out, logits / temperature, objective)

@@ -3,16 +3,25 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
+from clozekit.data.audit import audit_mask
+from clozekit.data.examples import Examples
+from clozekit.data.splits import independent
 from clozekit.engine.objective import MULTI_LABEL, SINGLE_LABEL, Objective
 from clozekit.estimators.base import Classifier
 from clozekit.estimators.lesson import Lesson, Taught, checked_lesson
-from clozekit.estimators.student_review import student_review
+from clozekit.estimators.review import Tested, fit_review, typical_of
+from clozekit.heads import novelty
+from clozekit.heads.review import HeldOut, State, student_evidence
 from clozekit.registry import DEFAULT_STUDENT
+from clozekit.runtime.answers import probabilities_from
+from clozekit.runtime.cutoff import Evidence
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -47,4 +56,40 @@ class Student(Classifier):
             "labelled": len(task.examples),
             "held_out": len(held_out.rows),
         }
-        self.review_ = student_review(self.network_, lesson, trained, held_out)
+        self.review_ = self._fit_review(lesson, trained, held_out)
+
+    def _fit_review(self, lesson: Lesson, trained: Taught, held_out: Taught) -> State:
+        task, multi_label = lesson.task, self.multi_label_
+        is_other = novelty.other_classes(task.classes.tolist(), multi_label)
+
+        def typical_rows(taught: Taught) -> NDArray[np.int64]:
+            """Texts with no label may belong to no class, and those must not come to look familiar."""
+            targets = taught.targets.numpy()
+            surer = np.flatnonzero(novelty.surer_rows(targets, multi_label))
+            return surer[novelty.reference_rows(targets[surer].argmax(1), is_other)]
+
+        logits, vectors = self.network_.read(held_out.rows)
+        tested = _tested(lesson, trained, held_out, probabilities_from(logits, multi_label))
+        chosen, unseen = typical_rows(trained), [view[typical_rows(held_out)] for view in vectors]
+        rows, classes = [trained.rows[i] for i in chosen], trained.targets.numpy()[chosen].argmax(1)
+        return fit_review(task, multi_label, tested, typical_of(self.network_, task, rows, classes, unseen))
+
+
+def _tested(lesson: Lesson, trained: Taught, held_out: Taught, probabilities: NDArray[np.float64]) -> Tested:
+    """Test by the held-out rows' true labels if half have one, and else by what tested the teacher."""
+    multi_label, labelled = lesson.teacher.multi_label, lesson.task.examples
+    if held_out.has_label.float().mean() < 0.5:
+        state = getattr(lesson.teacher.classifier, "review_", None)
+        teachers = Evidence.from_state(state) if isinstance(state, dict) else None
+        return Tested(
+            student_evidence(probabilities, held_out.answers.double().numpy(), teachers, multi_label)
+        )
+
+    places = {row: position for position, row in enumerate(held_out.rows)}
+    marked = replace(labelled, audit=audit_mask(labelled).tolist())
+    candidates = marked.take(number for number, row in enumerate(marked.rows) if row in places)
+    if not (tests := independent(candidates, apart_from=Examples(labelled.fields, trained.rows, []))):
+        return Tested.on_nothing()
+    positions = [places[row] for row in tests.rows]
+    answers = HeldOut.of(probabilities[positions], lesson.task.targets(tests).numpy(), tests.audit)
+    return Tested.on(answers, len(labelled))

@@ -1,14 +1,10 @@
-"""The default method's head: ridge regression on the labelled rows, joined with what the names say.
+"""Fitting the default method's head: ridge regression on the labelled rows, joined with what the names say.
 
-With z the names' logits, a class that has rows gets the logit  ridge / T + s z,  where the temperature T
-and the names' share s are calibrated together. The rows say nothing about a class that has none. So such a
-class keeps the probability that softmax(z) gives it, and the others divide the rest. With no rows at all
-that leaves the names alone, and each labelled row moves the answer on from there.
+The regression's temperature and the names' share are calibrated together. `runtime/head.py` has the result.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -20,60 +16,28 @@ from clozekit.heads.calibration import (
     fit_sigmoid,
     prior_calibration,
 )
-from clozekit.heads.features import ViewFeatures
-from clozekit.heads.names import NameHead, fit_names
-from clozekit.heads.ridge import LinearHead, RidgeFit, fit_ridge
+from clozekit.heads.features import ViewFeatures, as_arrays
+from clozekit.heads.names import fit_names
+from clozekit.heads.ridge import RidgeFit, fit_ridge
 from clozekit.heads.stretch import Stretch
+from clozekit.runtime.encoder import Floats
+from clozekit.runtime.head import Head, NameHead
 
 
 @dataclass(frozen=True)
-class BlendHead:
-    ridge: LinearHead | None
-    """None where fewer than two classes have rows. It reads as many views as it has widths."""
-    names: NameHead | None = None
-    names_share: float = 0.0
-    ridge_classes: list[int] | None = None
-    """The classes that `ridge` scores, if those are not all."""
-    offsets: Tensor | None = None
-    """Added to the classes' logits."""
-    left_out: Callable[[Tensor], Tensor] | None = None
-    """Only during a fit: what `ridge` would give some labelled rows, by index, had each been left out."""
+class HeadFit:
+    """A head, with what only its fit can tell."""
 
-    def __call__(self, views: Sequence[Tensor]) -> Tensor:
-        return self._with_offsets(views, self.ridge(views[: len(self.ridge.widths)]) if self.ridge else None)
+    head: Head
+    left_out: Callable[[Tensor], Tensor] | None
+    """What the regression would give some labelled rows, by index, had each been left out."""
+    calibration: Calibration | None = None
+    """None in a multi-label task."""
 
-    def left_out_logits(self, views: Sequence[Tensor], rows: Tensor) -> Tensor:
-        """The logits that some labelled rows, by index in `views`, would get from a fit without them."""
-        return self._with_offsets(
-            [view[rows] for view in views], self.left_out(rows) if self.left_out else None
-        )
-
-    def _with_offsets(self, views: Sequence[Tensor], ridge_logits: Tensor | None) -> Tensor:
-        logits = self._with_names(views, ridge_logits)
-        return logits if self.offsets is None else logits + self.offsets
-
-    def _with_names(self, views: Sequence[Tensor], logits: Tensor | None) -> Tensor:
-        if logits is None:
-            assert self.names
-            return self.names(views)
-        if self.names is None:
-            return logits
-        by_name, known = self.names(views), self.ridge_classes
-        if known is None:
-            return logits + self.names_share * by_name
-        among_known = (logits + self.names_share * by_name[:, known]).log_softmax(1)
-        by_name[:, known] = among_known + by_name[:, known].logsumexp(1, keepdim=True)
-        return by_name
-
-    def state(self) -> dict[str, Any]:
-        return {name: each for name, each in asdict(self).items() if name != "left_out"}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "BlendHead":
-        parts: dict[str, Any] = {"ridge": LinearHead, "names": NameHead}
-        return cls(
-            **{name: parts[name](**each) if name in parts and each else each for name, each in state.items()}
-        )
+    def left_out_logits(self, views: Sequence[ViewFeatures], rows: Tensor) -> Floats:
+        """Return the logits that some labelled rows, by index, would get from a fit without them."""
+        ridge_logits = self.left_out(rows).numpy() if self.left_out else None
+        return self.head.combined(as_arrays(view.rows[rows] for view in views), ridge_logits)
 
 
 @dataclass(frozen=True)
@@ -103,31 +67,34 @@ class HeadData:
         views = [view.take(kept) for view in self.views]
         return replace(self, views=views, targets=targets, weights=weights, groups=torch.arange(len(kept)))
 
+    @property
+    def unlabelled(self) -> list[Floats]:
+        """Each view's vectors for the rows with no label."""
+        return as_arrays(view.rows[len(self.targets) :] for view in self.views)
+
     def names_head(self) -> NameHead | None:
         return fit_names(self.views, self.classes) if self.uses_names else None
 
 
-def fit_head(
-    data: HeadData, prior: Calibration | None = None, usable: Tensor | None = None
-) -> tuple[BlendHead, Calibration]:
+def fit_head(data: HeadData, prior: Calibration | None = None, usable: Tensor | None = None) -> HeadFit:
     """`usable` marks the labelled rows whose left-out scores may be believed. By default all may."""
     (fit, known), names = _ridge(data), data.names_head()
     calibration = _calibration(data, fit, known, names, prior, usable)
-    return _head(data, fit, known, names, calibration), calibration
+    return _head(data, fit, known, names, calibration)
 
 
-def refit_head(data: HeadData, names: NameHead | None, calibration: Calibration) -> BlendHead:
+def refit_head(data: HeadData, names: NameHead | None, calibration: Calibration) -> Head:
     """A head on other rows, with the names and the calibration of an earlier one."""
-    return _head(data, *_ridge(data), names, calibration)
+    return _head(data, *_ridge(data), names, calibration).head
 
 
-def fit_multi_label_head(data: HeadData) -> BlendHead:
+def fit_multi_label_head(data: HeadData) -> HeadFit:
     """Its logits are for a sigmoid, class by class."""
     fit = fit_ridge(_ridge_views(data), data.targets, data.weights, data.classes, groups=data.groups)
     slope, intercept = fit_sigmoid(fit)
     head = fit.head.at_temperature(1 / slope)
     ridge = replace(head, bias=head.bias + intercept)
-    return BlendHead(ridge, left_out=lambda rows: slope * fit.left_out_scores(rows) + intercept)
+    return HeadFit(Head(ridge), lambda rows: slope * fit.left_out_scores(rows) + intercept)
 
 
 def _ridge_views(data: HeadData) -> list[ViewFeatures]:
@@ -156,14 +123,15 @@ def _calibration(
     prior = prior or prior_calibration(data.classes, len(data.targets))
     if fit is None:
         return prior
-    labelled = [view.rows[: len(data.targets)] for view in data.views]
-    return fit_calibration(fit, prior, usable, None if names is None else names(labelled)[:, known])
+    labelled = as_arrays(view.rows[: len(data.targets)] for view in data.views)
+    by_name = None if names is None else torch.from_numpy(names(labelled))[:, known]
+    return fit_calibration(fit, prior, usable, by_name)
 
 
 def _head(
     data: HeadData, fit: RidgeFit | None, known: Tensor, names: NameHead | None, calibration: Calibration
-) -> BlendHead:
+) -> HeadFit:
     ridge = fit.head.at_temperature(calibration.temperature) if fit else None
     left_out = (lambda rows: fit.left_out_scores(rows) / calibration.temperature) if fit else None
     ridge_classes = None if len(known) == data.classes else known.tolist()
-    return BlendHead(ridge, names, calibration.names_share, ridge_classes, left_out=left_out)
+    return HeadFit(Head(ridge, names, calibration.names_share, ridge_classes), left_out, calibration)

@@ -1,9 +1,12 @@
 """What a head learns from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
 from torch import Tensor
+
+from clozekit.runtime.encoder import Floats
 
 
 @dataclass(frozen=True)
@@ -30,3 +33,8 @@ class ViewFeatures:
 
     def take(self, rows: Tensor) -> Self:
         return replace(self, rows=self.rows[rows])
+
+
+def as_arrays(tensors: Iterable[Tensor]) -> list[Floats]:
+    """Return the tensors of a fit as the fitted head takes them. They share their memory."""
+    return [tensor.numpy() for tensor in tensors]

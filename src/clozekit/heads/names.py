@@ -6,26 +6,17 @@ of each class's mean score is taken out. Taking out all of it would assume that 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from clozekit.heads.features import ViewFeatures
+from clozekit.runtime.head import NameHead
 
 _LOGIT_DEVIATION = 1.4
 """The standard deviation of the logits, at which their confidence is on average about their accuracy."""
 _TEXTS_TO_TRUST_A_MEAN = 8
 """A mean over n texts is shrunk by n / (n + this), since that of a few is mostly their own meaning."""
-
-
-@dataclass(frozen=True)
-class NameHead:
-    coefficients: Tensor
-    bias: Tensor
-
-    def __call__(self, views: Sequence[Tensor]) -> Tensor:
-        return torch.cat(list(views), dim=1) @ self.coefficients + self.bias
 
 
 def fit_names(views: Sequence[ViewFeatures], classes: int) -> NameHead | None:
@@ -41,9 +32,9 @@ def fit_names(views: Sequence[ViewFeatures], classes: int) -> NameHead | None:
         scale = view.trust.share / _deviation(scores - offset)
         blocks.append(scale * coefficients)
         bias -= scale * offset
-    unscaled = NameHead(torch.cat(blocks), bias)
-    scale = _LOGIT_DEVIATION / _deviation(unscaled([view.rows for view in views]))
-    return NameHead(scale * unscaled.coefficients, scale * unscaled.bias)
+    unscaled = torch.cat(blocks)
+    scale = _LOGIT_DEVIATION / _deviation(torch.cat([view.rows for view in views], dim=1) @ unscaled + bias)
+    return NameHead((scale * unscaled).numpy(), (scale * bias).numpy())
 
 
 def _deviation(scores: Tensor) -> float:

@@ -147,7 +147,7 @@ def held_out_accuracy(state: State) -> HeldOutAccuracy | None:
 
 def cutoff_state(evidence: Evidence, multi_label: bool, held_out: HeldOut | None = None) -> State:
     """The part of an estimator's `review_` that cutoffs and `accuracy_` are read from."""
-    state = vars(evidence) | {"multi_label": multi_label}
+    state: dict[str, Any] = evidence.state() | {"multi_label": multi_label}
     if held_out:
         sizes = Counter(held_out.labels[row] for row in held_out.measured)
         state |= {"guessing": max(sizes.values()) / sizes.total()}

@@ -21,16 +21,17 @@ Everything is computed in U's basis, so no matrix has a cell for every row and c
 The constants are fixed, because a few dozen rows would overfit any search for them.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from clozekit.heads.features import ViewFeatures
+from clozekit.heads.features import ViewFeatures, as_arrays
 from clozekit.heads.stretch import Stretch
+from clozekit.runtime import head as runtime_head
+from clozekit.runtime.head import RidgeHead
 
 _PENALTY = 0.5
 """λ. Rows have length 1, so a direction that only one row has is fitted by two thirds."""
@@ -42,23 +43,8 @@ and with none of it accuracy falls."""
 
 
 @dataclass(frozen=True)
-class LinearHead:
-    centre: Tensor
-    """The views' means, end to end."""
-    widths: list[int]
-    coefficients: Tensor
-    bias: Tensor
-
-    def __call__(self, views: Sequence[Tensor]) -> Tensor:
-        return joined(views, self.centre.split(self.widths)) @ self.coefficients + self.bias
-
-    def at_temperature(self, temperature: float) -> "LinearHead":
-        return replace(self, coefficients=self.coefficients / temperature, bias=self.bias / temperature)
-
-
-@dataclass(frozen=True)
 class RidgeFit:
-    head: LinearHead
+    head: RidgeHead
     views: list[Tensor]
     targets: Tensor
     row_weights: Tensor
@@ -88,7 +74,7 @@ class RidgeFit:
 
     def _labels_and_errors(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         classes = len(self.head.bias)
-        scores = self.head([view[rows] for view in self.views])
+        scores = torch.from_numpy(self.head([view[rows].numpy() for view in self.views]))
         frequencies = _class_frequencies(self.targets, self.row_weights, classes)
         # The bias has only β of the frequencies, so the labels are shifted by the rest to compare.
         labels = self.targets[rows] if self.targets.ndim == 2 else F.one_hot(self.targets[rows], classes)
@@ -97,9 +83,8 @@ class RidgeFit:
 
 
 def joined(views: Sequence[Tensor], centres: Sequence[Tensor]) -> Tensor:
-    """The views side by side, each centred and of the same length, so that a row has length 1."""
-    parts = [F.normalize(view - centre, dim=1) for view, centre in zip(views, centres, strict=True)]
-    return torch.cat(parts, dim=1) / math.sqrt(len(parts))
+    """Return the rows as the fitted head will read them."""
+    return torch.from_numpy(runtime_head.joined(as_arrays(views), as_arrays(centres)))
 
 
 def fit_ridge(
@@ -136,7 +121,8 @@ def fit_ridge(
     coefficients = prior + v_transposed.T @ ((s / (s**2 + _PENALTY))[:, None] * (ut_y - ut_x @ prior))
     bias = _frequency_share(targets) * frequencies - mean_row @ coefficients
     coefficients = stretch(coefficients.T).T if stretch else coefficients
-    head = LinearHead(torch.cat(centres), [len(centre) for centre in centres], coefficients, bias)
+    widths = [len(centre) for centre in centres]
+    head = RidgeHead(torch.cat(centres).numpy(), widths, coefficients.contiguous().numpy(), bias.numpy())
     hat_root = torch.cat([roots / total.sqrt(), u * shrinkage.sqrt()], dim=1)
     return RidgeFit(
         head, features, targets, row_weights, hat_root, torch.arange(len(rows)) if groups is None else groups

@@ -7,10 +7,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from clozekit.heads.blend import BlendHead, HeadData, refit_head
+from clozekit.heads.blend import HeadData, HeadFit, refit_head
 from clozekit.heads.calibration import Calibration
 from clozekit.heads.ridge import joined
 from clozekit.heads.stretch import fit_stretch
+from clozekit.runtime.encoder import Floats
+from clozekit.runtime.head import Head
 
 _ROUNDS = 2
 _SUREST_SHARE = 0.5
@@ -27,20 +29,19 @@ _TEMPERATURE_FACTORS = (1.7, 1.15)
 factor with no labelled rows, and towards the second with many."""
 
 
-def self_train(
-    data: HeadData, head: BlendHead, calibration: Calibration, reranked: Callable[[Tensor], Tensor]
-) -> BlendHead:
-    """`head` and `calibration` are from the labelled rows alone. `reranked` improves the others' logits."""
+def self_train(data: HeadData, fit: HeadFit, reranked: Callable[[Floats], Floats]) -> Head:
+    """Return the head that has learnt from the unlabelled rows too. `reranked` improves their logits."""
+    head, calibration = fit.head, fit.calibration
     labelled = len(data.targets)
     unlabelled = [view.rows[labelled:] for view in data.views]
-    if not len(unlabelled[0]):
+    if not len(unlabelled[0]) or calibration is None:
         return head
     data = replace(data, stretch=fit_stretch(joined(unlabelled, [view.mean(0) for view in unlabelled])))
     with_none, with_many = _TEMPERATURE_FACTORS
     factor = with_many + (with_none - with_many) / (1 + 2 * labelled / data.classes)
     calibration = Calibration(factor * calibration.temperature, _NAMES_SHARE_FACTOR * calibration.names_share)
     for _ in range(_ROUNDS):
-        rows, targets = surest_rows(reranked(head(unlabelled)))
+        rows, targets = surest_rows(torch.from_numpy(reranked(head(data.unlabelled))))
         weights = (_CLASS_WEIGHT / targets.bincount()[targets]).clamp(max=1)
         more = data.with_labels(labelled + rows, targets, weights)
         head = refit_head(more, head.names, calibration)

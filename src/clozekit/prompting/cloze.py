@@ -69,8 +69,8 @@ class ClozePrompt(Prompt):
         super().__init__(backbone, pattern, verbalizer)
         self.class_words = ClassWords(verbalizer.tokens, self.device)
 
-    def forward(self, batch: Batch) -> Tensor:
-        return self.class_logits(self.backbone.features(batch, self.input_vectors(batch)))
+    def answer_vectors(self, batch: Batch) -> Tensor:
+        return self.backbone.features(batch, self.input_vectors(batch))
 
     def input_vectors(self, batch: Batch) -> Tensor | None:
         """A vector for each token of the batch, or None, the default, for their word embeddings.

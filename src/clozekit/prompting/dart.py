@@ -44,8 +44,11 @@ class DartPrompt(Prompt):
             inputs = words.mean(backbone.word_vectors(words.ids))
             self.label_inputs = None if backbone.encoder.is_tied else nn.Parameter(inputs, fluency_weight > 0)
 
-    def forward(self, batch: Batch) -> Tensor:
-        return self._class_logits(self.backbone.features(batch, self._vectors(batch)))
+    def answer_vectors(self, batch: Batch) -> Tensor:
+        return self.backbone.features(batch, self._vectors(batch))
+
+    def class_logits(self, features: Tensor) -> Tensor:
+        return F.linear(features, self.label_vectors, self.label_biases)
 
     def words_used(self, rows: Sequence[Encoded]) -> Tensor | None:
         return None if self.fluency_weight else words_in(rows, self.device)  # Fluency scores every word.
@@ -61,7 +64,7 @@ class DartPrompt(Prompt):
         answers = (self.label_vectors if self.label_inputs is None else self.label_inputs)[offered]
         features = self.backbone.features(batch, batch.placed(self._vectors(batch), Role.FILLED, answers))
         at_answers, at_hidden = features[: len(examples)], features[len(examples) :]
-        class_loss = examples.losses(self._class_logits(at_answers)).sum()
+        class_loss = examples.losses(self.class_logits(at_answers)).sum()
         originals = [
             row.ids[copy.roles == Role.HIDDEN] for row, copy in zip(examples.rows, copies, strict=True)
         ]
@@ -82,9 +85,6 @@ class DartPrompt(Prompt):
 
     def _vectors(self, batch: Batch) -> Tensor:
         return batch.placed(self.backbone.word_vectors(batch.ids), Role.TEMPLATE, self.template_vectors)
-
-    def _class_logits(self, features: Tensor) -> Tensor:
-        return F.linear(features, self.label_vectors, self.label_biases)
 
     @torch.no_grad()
     def _nearest_words(self, vectors: Tensor, table: Tensor) -> list[list[str]]:

@@ -1,6 +1,6 @@
 """LM-BFF's demonstrations: after the query, one answered training row of each class (Gao et al. 2021)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -12,11 +12,11 @@ from torch import Tensor
 
 from clozekit.data.examples import Row, text_key
 from clozekit.engine.backbone import Backbone
-from clozekit.engine.batch import window_means
 from clozekit.engine.labelled import Labelled
 from clozekit.prompting.cloze import ClozePrompt
 from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.runtime.predictor import Advance, no_progress
 from clozekit.runtime.tokens import Encoded, Role
 
 _ROWS_AT_ONCE = 256
@@ -29,7 +29,7 @@ class Embedder(Protocol):
     @property
     def backbones(self) -> list[Backbone]: ...
 
-    def transform(self, rows: Sequence[Row]) -> Tensor: ...
+    def transform(self, rows: Sequence[Row]) -> NDArray[np.float32]: ...
 
 
 @dataclass(frozen=True)
@@ -122,17 +122,17 @@ class DemonstratedPrompt(ClozePrompt):
         rows = [self.inputs(query, draw)[0] for query, draw in zip(examples.rows, draws, strict=True)]
         return super().loss(replace(examples, rows=rows))
 
-    def infer(self, rows: Sequence[Encoded], advance: Callable[[int], None] | None = None) -> Tensor:
+    def infer(self, rows: Sequence[Encoded], advance: Advance = no_progress) -> Tensor:
         """For validation, which takes one draw so that it costs less than training."""
         return super().infer([self.inputs(query, self.pool.draws[:1])[0] for query in rows], advance)
 
-    def logits(self, rows: Sequence[Row], advance: Callable[[int], None]) -> Tensor:
+    def logits(self, rows: Sequence[Row], advance: Advance = no_progress) -> Tensor:
         """The mean over the draws."""
         logits = []
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             queries = self.pool.queries(self.pattern, rows[start : start + _ROWS_AT_ONCE])
-            inputs = [self.inputs(query, self.pool.draws) for query in queries]
-            logits.append(window_means(super().infer([each for row in inputs for each in row]), inputs))
+            inputs = [each for query in queries for each in self.inputs(query, self.pool.draws)]
+            logits.append(super().infer(inputs).unflatten(0, (len(queries), -1)).mean(1))
             advance(len(queries))
         return torch.cat(logits)
 
@@ -146,7 +146,7 @@ class DemonstratedPrompt(ClozePrompt):
 
 def _embedded(embedder: Embedder, rows: Sequence[Row]) -> NDArray[np.float32]:
     """A pair is read as one text."""
-    return embedder.transform([(" ".join(row),) for row in rows]).cpu().numpy()
+    return embedder.transform([(" ".join(row),) for row in rows])
 
 
 def _answered(row: Encoded, word: list[int]) -> NDArray[np.int64]:

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from clozekit.data.examples import Row
-from clozekit.engine.backbone import Backbone
+from clozekit.engine.backbone import Backbone, as_floats
 from clozekit.prompting.prompt import Prompt
 from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.runtime.predictor import Advance, Outputs, no_progress
 
 
 def weighted_mean(logits: Sequence[Tensor], weights: Sequence[float]) -> Tensor:
@@ -31,10 +32,14 @@ class Ensemble:
     def restore(cls, state: dict[str, Any], restore_member: Callable[[dict[str, Any]], Prompt]) -> "Ensemble":
         return cls([restore_member(member) for member in state["members"]], state["member_weights"])
 
-    def logits(self, rows: Sequence[Row], advance: Callable[[int], None]) -> Tensor:
+    def logits(self, rows: Sequence[Row], advance: Advance = no_progress) -> Tensor:
         *others, last = self.members
-        logits = [member.logits(rows, lambda rows: None) for member in others]
+        logits = [member.logits(rows) for member in others]
         return weighted_mean([*logits, last.logits(rows, advance)], self.weights)
+
+    def read(self, rows: Sequence[Row], advance: Advance = no_progress, with_vectors: bool = True) -> Outputs:
+        """Return the logits. The members share no space, so there are no vectors."""
+        return Outputs(as_floats(self.logits(rows, advance)), [])
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         return {row: length for member in self.members for row, length in member.truncated(rows).items()}

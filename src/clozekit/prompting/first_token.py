@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from clozekit.engine.backbone import Backbone
-from clozekit.engine.batch import Batch
 from clozekit.prompting.prompt import Prompt, words_in
 from clozekit.prompts.pattern import Pattern
 from clozekit.runtime.tokens import Encoded
@@ -23,8 +22,8 @@ class FirstTokenScorer(Prompt):
             nn.init.zeros_(layer.bias)
         self.head = nn.Sequential(nn.Dropout(0.1), hidden, nn.Tanh(), nn.Dropout(0.1), output).to(self.device)
 
-    def forward(self, batch: Batch) -> Tensor:
-        return self.head(self.backbone.states(batch))
+    def class_logits(self, features: Tensor) -> Tensor:
+        return self.head(features)
 
     def words_used(self, rows: Sequence[Encoded]) -> Tensor:
         return words_in(rows, self.device)

@@ -22,9 +22,11 @@ class PrefixPrompt(Prompt):
         self.dropout = nn.Dropout(0.1)
         self.head = nn.Linear(config.hidden_size, classes)
 
-    def forward(self, batch: Batch) -> Tensor:
-        states = self.backbone.states(batch.with_prefix(self.dropout(self.prefix)))
-        return self.head(self.dropout(states))
+    def answer_vectors(self, batch: Batch) -> Tensor:
+        return self.backbone.states(batch.with_prefix(self.dropout(self.prefix)))
+
+    def class_logits(self, features: Tensor) -> Tensor:
+        return self.head(self.dropout(features))
 
     def trained_parameters(self) -> list[nn.Parameter]:
         return self.own_parameters()

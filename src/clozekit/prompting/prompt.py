@@ -1,6 +1,6 @@
 """The part of a method that is trained, and that scores the classes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +8,21 @@ import torch
 from torch import Tensor
 
 from clozekit.data.examples import Row
-from clozekit.engine.backbone import Backbone, recording
+from clozekit.engine.backbone import Backbone, TorchEncoder, as_floats, switch_off_dropout
 from clozekit.engine.batch import Batch
 from clozekit.engine.network import Network
 from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.runtime.encoder import Reader
+from clozekit.runtime.networks import OneModel
+from clozekit.runtime.predictor import Advance, Outputs, no_progress
 from clozekit.runtime.tokens import Encoded, Role
 
 
 class Prompt(Network):
-    """A torch module that scores classes: a subclass gives `forward`, from a `Batch` to their logits.
+    """A torch module that scores classes: its `forward` goes from a `Batch` to their logits.
+
+    A subclass gives `class_logits` and perhaps `answer_vectors`, or else the whole `forward`.
 
     It keeps its three arguments as attributes of the same names. Its own parameters and buffers are saved
     with the model, and need no code for that.
@@ -47,25 +52,47 @@ class Prompt(Network):
             description["triggers"] = [self.pattern.pieces.decode(token) for token in triggers]
         return description
 
-    def logits(self, rows: Sequence[Row], advance: Callable[[int], None]) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
+        return self.class_logits(self.answer_vectors(batch))
+
+    def answer_vectors(self, batch: Batch) -> Tensor:
+        """Return the vector at each answer slot. The classes are scored from it, and novelty is judged by it.
+
+        By default it is `Backbone.features` for a prompt with label words, and else `Backbone.states`.
+
+        Parameters
+        ----------
+        batch : Batch
+            The rows.
+        """
+        return self.backbone.features(batch) if self.verbalizer else self.backbone.states(batch)
+
+    def class_logits(self, features: Tensor) -> Tensor:
+        """Return the classes' logits.
+
+        Parameters
+        ----------
+        features : Tensor
+            From `answer_vectors`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must give class_logits or forward.")
+
+    def outputs(self, batch: Batch) -> dict[str, Tensor]:
+        """Return a batch's "logits" and "vectors". A prompt with its own `forward` takes a pass for each."""
+        vectors, has_own_forward = self.answer_vectors(batch), type(self).forward is not Prompt.forward
+        return {"logits": self(batch) if has_own_forward else self.class_logits(vectors), "vectors": vectors}
+
+    def logits(self, rows: Sequence[Row], advance: Advance = no_progress) -> Tensor:
         return self.infer(self.pattern.encode(rows), advance)
 
-    def read(self, rows: Sequence[Row], advance: Callable[[int], None]) -> tuple[Tensor, list[Tensor]]:
-        """The logits, and the vector that `forward` read from the backbone for each row, if it read one."""
-        if type(self).logits is not Prompt.logits:  # It may take any number of passes, in any order.
-            return self.logits(rows, advance), []
-        classes = 0
-
-        def side_by_side(batch: Batch) -> Tensor:
-            nonlocal classes
-            with recording() as outputs:
-                logits = self(batch)
-            classes = logits.shape[1]
-            vectors = [each for each in outputs if len(each) == len(logits)]
-            return torch.cat([logits, *vectors[-1:]], dim=1)
-
-        outputs = self.eval().backbone.infer(side_by_side, self.pattern.encode(rows), advance)
-        return outputs[:, :classes], [outputs[:, classes:]] if outputs.shape[1] > classes else []
+    def read(self, rows: Sequence[Row], advance: Advance = no_progress, with_vectors: bool = True) -> Outputs:
+        """Return the logits, and the `answer_vectors` if a row has just one."""
+        has_own_logits = type(self).logits is not Prompt.logits  # It may take any number of passes.
+        if not with_vectors or has_own_logits or len(self.pattern.ids(Role.ANSWER)) > 1:
+            return Outputs(as_floats(self.logits(rows, advance)), [])
+        switch_off_dropout(self)
+        encoder = TorchEncoder(self.backbone, self.outputs, advance)
+        return OneModel(Reader(self.pattern.row_tokenizer, encoder)).read(rows)
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         return self.pattern.truncated(rows)

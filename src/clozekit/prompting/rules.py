@@ -36,29 +36,29 @@ class RulePrompt(Prompt):
         by_mask = [tokens] if masks == 1 else [[[words[mask]] for words in tokens] for mask in range(masks)]
         self.masks = [MaskAnswers(each, self.device) for each in by_mask]
 
-    def forward(self, batch: Batch) -> Tensor:
-        return self._class_logits(self._answer_logits(batch))
+    def class_logits(self, features: Tensor) -> Tensor:
+        return self._summed(self._answer_logits(features))
 
     def loss(self, examples: Labelled) -> Tensor:
         """The classes' cross-entropy, plus the mean of the masks' own."""
-        logits = self._answer_logits(Batch.of(examples.rows, self.device))
+        logits = self._answer_logits(self.answer_vectors(Batch.of(examples.rows, self.device)))
         at_masks = [
             F.cross_entropy(each, mask.of_class[examples.targets], reduction="none")
             for mask, each in zip(self.masks, logits, strict=True)
         ]
-        class_losses = examples.losses(self._class_logits(logits))
+        class_losses = examples.losses(self._summed(logits))
         return (class_losses + examples.weights * torch.stack(at_masks).mean(0)).sum()
 
     def words_used(self, rows: Sequence[Encoded]) -> Tensor:
         return torch.cat([words_in(rows, self.device), *(mask.words.ids for mask in self.masks)])
 
-    def _answer_logits(self, batch: Batch) -> list[Tensor]:
-        features = self.backbone.features(batch).unflatten(0, (-1, len(self.masks)))
+    def _answer_logits(self, features: Tensor) -> list[Tensor]:
+        by_mask = features.unflatten(0, (-1, len(self.masks))).unbind(1)
         return [
             F.linear(each, *mask.words.output_embeddings(self.backbone))
-            for mask, each in zip(self.masks, features.unbind(1), strict=True)
+            for mask, each in zip(self.masks, by_mask, strict=True)
         ]
 
-    def _class_logits(self, answer_logits: list[Tensor]) -> Tensor:
+    def _summed(self, answer_logits: list[Tensor]) -> Tensor:
         pairs = zip(self.masks, answer_logits, strict=True)
         return torch.stack([logits[:, mask.of_class] for mask, logits in pairs]).sum(0)

@@ -7,9 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from clozekit.data.examples import Row
-from clozekit.engine.batch import Batch, window_means
+from clozekit.engine.backbone import TorchEncoder
+from clozekit.engine.batch import Batch
 from clozekit.engine.fast import architectures
 from clozekit.prompting.prompt import Prompt
+from clozekit.runtime.encoder import Reader
+from clozekit.runtime.networks import OneModel
+from clozekit.runtime.predictor import Advance, Outputs, no_progress
 from clozekit.runtime.tokens import Encoded
 
 
@@ -19,28 +23,20 @@ class SequenceClassifier(Prompt):
     def forward(self, batch: Batch) -> Tensor:
         return self.backbone.sequence_logits(batch)
 
-    def logits(self, rows: Sequence[Row], advance: Callable[[int], None]) -> Tensor:
-        windows = self.pattern.windows(rows)
-        logits = window_means(self.infer([window for row in windows for window in row]), windows)
-        advance(len(rows))
-        return logits
+    def read(self, rows: Sequence[Row], advance: Advance = no_progress, with_vectors: bool = True) -> Outputs:
+        outputs = self.outputs if with_vectors else lambda batch: {"logits": self(batch)}
+        reader = Reader(self.pattern.row_tokenizer, TorchEncoder(self.backbone, outputs))
+        return OneModel(reader).read(rows, advance)
 
-    def read(self, rows: Sequence[Row], advance: Callable[[int], None]) -> tuple[Tensor, list[Tensor]]:
-        """The logits, and the mean of the last layer, by which novelty is judged."""
-        outputs = self.backbone.infer_windows(self._logits_and_means, self.pattern.windows(rows))
-        advance(len(rows))
-        classes = self.output_layer.out_features
-        return outputs[:, :classes], [outputs[:, classes:]]
-
-    def _logits_and_means(self, batch: Batch) -> Tensor:
-        """Side by side. Off the fast path the head cannot be applied alone, so that takes a second pass."""
+    def outputs(self, batch: Batch) -> dict[str, Tensor]:
+        """Return the logits, and the last layer's mean. Off the fast path, that takes a second pass."""
         rows, model = self.backbone.token_states(batch), self.backbone.model
         if architectures.is_known(model):
             with self.backbone.hardware.forward_pass():
                 logits = architectures.sequence_logits(model, torch.stack([row[0] for row in rows])).float()
         else:
             logits = self(batch)
-        return torch.cat([logits, torch.stack([row.mean(0) for row in rows])], dim=1)
+        return {"logits": logits, "vectors": torch.stack([row.mean(0) for row in rows])}
 
     def train(self, mode: bool = True) -> Self:
         """Dropout stays off. Soft targets need no more regularising, and on a CPU it is slow."""

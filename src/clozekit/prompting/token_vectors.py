@@ -1,6 +1,6 @@
 """Scoring classes with no Transformer: a vector for each token, their sum for a text, and a linear layer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from clozekit.data.examples import Row
+from clozekit.runtime.predictor import Advance, Outputs, no_progress
 from clozekit.runtime.words import WordTokenizer
 
 Tokens = tuple[NDArray[np.int64], NDArray[np.int64]]
@@ -29,14 +30,11 @@ class TokenVectors:
     weight: Tensor
     bias: Tensor
 
-    def logits(self, rows: Sequence[Row], advance: Callable[[int], None]) -> Tensor:
-        return self.read(rows, advance)[0]
-
-    def read(self, rows: Sequence[Row], advance: Callable[[int], None]) -> tuple[Tensor, list[Tensor]]:
+    def read(self, rows: Sequence[Row], advance: Advance = no_progress, with_vectors: bool = True) -> Outputs:
         """The logits, and the features that they come from."""
         features = features_of(tokenised(self._words, rows), self.vectors)
         advance(len(rows))
-        return F.linear(features, self.weight, self.bias), [features]
+        return Outputs(F.linear(features, self.weight, self.bias).numpy(), [features.numpy()])
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         return {}

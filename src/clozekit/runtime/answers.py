@@ -1,4 +1,4 @@
-"""From probabilities to what users are told about each row."""
+"""From logits to probabilities, and to what users are told about each row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,6 +54,16 @@ class Answers:
         if self.needs_review is not None:
             columns["needs_review"] = self.needs_review.tolist()
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def probabilities_from(logits: NDArray[Any], multi_label: bool = False) -> NDArray[np.float64]:
+    """Return the softmax of each row's logits, or in a multi-label task the sigmoid of each logit."""
+    values = logits.astype(np.float64)
+    if multi_label:
+        return np.exp(-np.logaddexp(0, -values))
+    values -= values.max(1, keepdims=True)
+    odds = np.exp(values, out=values)
+    return np.divide(odds, odds.sum(1, keepdims=True), out=odds)
 
 
 def confidences(probabilities: NDArray[Any], multi_label: bool = False) -> NDArray[np.float64]:

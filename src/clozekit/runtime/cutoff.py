@@ -86,17 +86,23 @@ class Evidence:
     """How many labels the fit had, since it may have held out only some."""
     basis: Basis
 
+    def state(self) -> dict[str, NDArray[Any]]:
+        """Return its part of an estimator's `review_`."""
+        return {
+            "confidence": self.confidence,
+            "coverage": self.coverage,
+            "expected": self.expected,
+            "right": self.right,
+            "margin": self.margin,
+            "labelled_rows": np.array(self.labelled_rows),
+            "basis": np.array(self.basis),
+        }
+
     @classmethod
     def from_state(cls, state: Mapping[str, NDArray[Any]]) -> Self:
-        confidence, right, labelled_rows = state["confidence"], state["right"], int(state["labelled_rows"])
-        if "basis" in state:
-            coverage, expected, basis = state["coverage"], state["expected"], Basis(int(state["basis"]))
-            return cls(confidence, coverage, expected, right, state["margin"], labelled_rows, basis)
-        # Format 2 held each row's chance of being right, and had chances in `right` if there were no labels.
-        coverage = np.arange(1, len(right) + 1) / max(1, len(right))
-        expected = expected_accuracies(right, state["chance"])
-        right, basis = (right, Basis.LABELLED_ROWS) if labelled_rows else (right[:0], Basis.CONFIDENCE)
-        return cls(confidence, coverage, expected, right, np.zeros(len(right)), labelled_rows, basis)
+        labelled_rows, basis = int(state["labelled_rows"]), Basis(int(state["basis"]))
+        confidence, coverage, expected = state["confidence"], state["coverage"], state["expected"]
+        return cls(confidence, coverage, expected, state["right"], state["margin"], labelled_rows, basis)
 
     @property
     def are_cutoffs(self) -> NDArray[np.bool_]:

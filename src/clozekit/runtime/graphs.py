@@ -1,7 +1,7 @@
 """Running an export's ONNX graphs."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clozekit.runtime.encoder import Floats, Reader, passes
 from clozekit.runtime.pieces import FilePieces
-from clozekit.runtime.rows import Row, RowTokenizer, layout_from_state
+from clozekit.runtime.rows import RowTokenizer, layout_from_state
 from clozekit.runtime.tokens import Encoded, Role
-
-Outputs = dict[str, NDArray[np.float32]]
 
 _TOKENS_PER_PASS = 1024
 """With padding. More would only spill out of the processor's cache."""
@@ -45,50 +44,34 @@ class Session:
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._outputs = [each.name for each in self._session.get_outputs()]
 
-    def __call__(self, inputs: Mapping[str, NDArray[Any]]) -> Outputs:
-        """It takes those of `inputs` that the graph has."""
+    def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, Floats]:
+        """Return the graph's outputs by name. It takes those of `inputs` that the graph has."""
         values = self._session.run(self._outputs, {name: inputs[name] for name in self._inputs})
         return dict(zip(self._outputs, values, strict=True))
 
 
-class Reader:
-    """An encoder's graph, with the tokenizer and the layout of its input."""
+class OnnxEncoder(Session):
+    """The `Encoder` of an export."""
 
-    def __init__(self, folder: Path, state: Mapping[str, Any], threads: int | None) -> None:
-        reserved = {int(token): text for token, text in state["reserved"].items()}
-        pieces, layout = FilePieces(folder / state["tokenizer"], reserved), layout_from_state(state["layout"])
-        self.tokenizer = RowTokenizer(pieces, layout, state["max_length"], state["max_windows"])
-        self._session = Session(folder / state["graph"], threads)
+    def __call__(self, windows: Sequence[Encoded]) -> dict[str, Floats]:
+        groups = list(passes(windows, _TOKENS_PER_PASS, padded=True))
+        parts = [self.run(_padded([windows[i] for i in group])) for group in groups]
+        places = np.concatenate(groups).argsort()
+        return {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
 
-    def means(self, rows: Sequence[Row]) -> Outputs:
-        """Each output's mean over each row's windows."""
-        outputs, starts = self.windows(rows)
-        counts: NDArray[Any] = np.diff(starts).astype(np.float32)[:, None]
-        return {name: np.divide(np.add.reduceat(each, starts[:-1]), counts) for name, each in outputs.items()}
 
-    def windows(self, rows: Sequence[Row]) -> tuple[Outputs, NDArray[np.int64]]:
-        """The outputs for every window, and where each row's windows start, with the last one's end."""
-        by_row = self.tokenizer.windows(rows)
-        windows = [window for row in by_row for window in row]
-        order = np.argsort([-len(window) for window in windows], kind="stable")
-        parts = [self._session(_padded(group)) for group in _passes([windows[i] for i in order])]
-        places = order.argsort()
-        outputs = {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
-        return outputs, np.cumsum([0, *map(len, by_row)])
+def open_reader(folder: Path, state: Mapping[str, Any], threads: int | None) -> Reader:
+    """Return the graph and the tokenizer that `state` describes."""
+    reserved = {int(token): text for token, text in state["reserved"].items()}
+    pieces, layout = FilePieces(folder / state["tokenizer"], reserved), layout_from_state(state["layout"])
+    tokenizer = RowTokenizer(pieces, layout, state["max_length"], state["max_windows"])
+    return Reader(tokenizer, OnnxEncoder(folder / state["graph"], threads))
 
 
 def _default_threads() -> int:
     """ONNX Runtime ignores the variable that NumPy and torch obey. With 0 it takes every core."""
     given = os.environ.get("OMP_NUM_THREADS", "")
     return int(given) if given.isdecimal() else 0
-
-
-def _passes(longest_first: list[Encoded]) -> Iterator[list[Encoded]]:
-    start = 0
-    while start < len(longest_first):
-        end = start + max(1, _TOKENS_PER_PASS // len(longest_first[start]))
-        yield longest_first[start:end]
-        start = end
 
 
 def _padded(rows: list[Encoded]) -> dict[str, NDArray[np.int64]]:

@@ -9,7 +9,7 @@ from typing import Any
 from clozekit.errors import InputError
 
 FORMAT = "clozekit-export"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NAME = "export.json"
 MODEL_FOLDER = "model"
 """It holds the graphs, their weights and the tokenizers. The other files are code, which users may edit."""

@@ -1,35 +1,59 @@
-"""The vectors of `NgramView`, without scikit-learn, whose `HashingVectorizer` they must match."""
+"""Hashed character n-grams. The buckets are those of scikit-learn's `HashingVectorizer`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clozekit.runtime.encoder import Floats
+from clozekit.runtime.rows import Row
+
 _SIZES = range(3, 6)
 _BUCKETS = 2**20
+_TEXTS_AT_ONCE = 256
 
 
-def ngram_vectors(texts: Sequence[str], buckets: NDArray[Any], idf: NDArray[Any]) -> NDArray[np.float32]:
-    """TF-IDF at length 1, with a column for each of the hash `buckets`."""
-    columns = np.full(_BUCKETS, len(buckets), dtype=np.int32)  # A last column counts all other n-grams.
-    columns[buckets] = np.arange(len(buckets))
-    counts = np.array(
-        [np.bincount(columns[_hashed(text)], minlength=len(buckets) + 1)[:-1] for text in texts]
-    )
-    vectors = np.where(counts > 0, 1 + np.log(counts.clip(1)), 0) * idf
-    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)).astype(np.float32)
+@dataclass(frozen=True)
+class Ngrams:
+    """TF-IDF at length 1, with a column for each of some hash `buckets`."""
+
+    buckets: NDArray[Any]
+    idf: NDArray[Any]
+
+    def transform(self, rows: Sequence[Row]) -> Floats:
+        width = len(self.buckets)
+        columns = np.full(_BUCKETS, width, dtype=np.int32)  # A last column counts all other n-grams.
+        columns[self.buckets] = np.arange(width)
+        vectors = np.zeros((len(rows), width), dtype=np.float32)
+        for vector, buckets in zip(vectors, ngram_buckets([" ".join(row) for row in rows]), strict=True):
+            counts = np.bincount(columns[buckets], minlength=width + 1)[:-1]
+            found = counts.nonzero()[0]
+            weights = (1 + np.log(counts[found])) * self.idf[found]
+            vector[found] = weights / max(np.linalg.norm(weights), 1e-12)
+        return vectors
 
 
-def _hashed(text: str) -> NDArray[np.int64]:
-    """The bucket of each run of characters in a word, which has a space on either side."""
-    ngrams = [
+def ngram_buckets(texts: Sequence[str]) -> Iterator[NDArray[np.int64]]:
+    """Yield for each text the buckets of its words' n-grams. A word that recurs is hashed only once."""
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        split = [text.lower().split() for text in texts[start : start + _TEXTS_AT_ONCE]]
+        ngrams = {word: _ngrams(f" {word} ") for word in set(chain.from_iterable(split))}
+        buckets = abs(_murmur3(list(chain.from_iterable(ngrams.values()))).astype(np.int64)) % _BUCKETS
+        ends = pairwise([0, *accumulate(map(len, ngrams.values()))])
+        by_word = {word: buckets[first:last] for word, (first, last) in zip(ngrams, ends, strict=True)}
+        for words in split:
+            yield np.concatenate([buckets[:0], *map(by_word.__getitem__, words)])
+
+
+def _ngrams(word: str) -> list[bytes]:
+    return [
         word[start : start + size].encode(errors="replace")
-        for word in map(" {} ".format, text.lower().split())
         for size in _SIZES
         for start in range(len(word) - size + 1)
     ]
-    return abs(_murmur3(ngrams).astype(np.int64)) % _BUCKETS
 
 
 def _murmur3(keys: list[bytes]) -> NDArray[np.int32]:

@@ -13,14 +13,14 @@ A row with one class on its shortlist has no evidence, and so costs nothing. The
 cannot make an answer jump.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-Judge = Callable[[NDArray[np.intp], NDArray[np.intp]], Any]
+LogOdds = Callable[[NDArray[np.intp], NDArray[np.intp]], Any]
 """From the positions of some rows, and a class for each, to the log-odds that the row has the class."""
 
 
@@ -31,10 +31,20 @@ class Shortlist:
     scale: float
     share: float
 
-    def rescored(self, logits: NDArray[Any], judge: Judge) -> NDArray[Any]:
-        return self.scale * logits + self.share * self.evidence(logits, judge)
+    def state(self) -> dict[str, float]:
+        """Return it as a saved model and an export store it."""
+        return {
+            "least_probability": self.least_probability,
+            "most_classes": self.most_classes,
+            "scale": self.scale,
+            "share": self.share,
+        }
 
-    def evidence(self, logits: NDArray[Any], judge: Judge) -> NDArray[Any]:
+    @classmethod
+    def from_state(cls, state: Mapping[str, float]) -> Self:
+        return cls(state["least_probability"], int(state["most_classes"]), state["scale"], state["share"])
+
+    def evidence(self, logits: NDArray[Any], judge: LogOdds) -> NDArray[Any]:
         weights, log_odds = self._weights(logits), np.zeros_like(logits)
         weights[np.count_nonzero(weights, axis=1) < 2] = 0
         if weights.any():

@@ -4,13 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from clozekit import __version__, registry
 from clozekit.engine.hardware import Hardware
 from clozekit.errors import InputError, first_line
 from clozekit.memory import is_out_of_memory
+from clozekit.runtime.encoder import Floats
 from clozekit.saving.card import model_card
 from clozekit.saving.folder import write_folder
 from clozekit.saving.packing import Packer, Unpacker, fitted_attributes
@@ -54,9 +53,9 @@ def restore(method: Any, contents: dict[str, Any], unpacker: Unpacker) -> Any:
     return estimator
 
 
-def sample_logits(estimator: Any) -> Tensor:
+def sample_logits(estimator: Any) -> Floats:
     row = ("The film was good, and the bill was late.",) * len(estimator.fields_)
-    return estimator.network_.logits([row], lambda rows: None)
+    return estimator.network_.read([row], with_vectors=False).logits
 
 
 def _check_that_it_would_load(estimator: Any, contents: dict[str, Any], packer: Packer) -> None:
@@ -69,7 +68,7 @@ def _check_that_it_would_load(estimator: Any, contents: dict[str, Any], packer: 
     with (backbones[0].hardware if backbones else Hardware.choose("cpu")).seeded(0):
         try:
             copy = restore(type(estimator), contents, packer.unpacker())
-            is_same = type(copy.network_) is type(estimator.network_) and torch.allclose(
+            is_same = type(copy.network_) is type(estimator.network_) and np.allclose(
                 sample_logits(copy), sample_logits(estimator), atol=1e-3, equal_nan=True
             )
         except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:

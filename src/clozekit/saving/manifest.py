@@ -12,7 +12,7 @@ from clozekit.atomic import check_writable
 from clozekit.data.examples import digest
 from clozekit.errors import InputError, first_line
 from clozekit.runtime.manifest import is_export
-from clozekit.saving import format_1
+from clozekit.saving import format_1, format_2
 
 FORMAT = "clozekit-model"
 FORMAT_VERSION = 3
@@ -40,10 +40,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if manifest["format_version"] > 1:
         if manifest.pop("checksum", None) != digest(manifest):
             raise damaged(folder, f"{NAME} has changed since it was saved")
-        return manifest
+        return format_2.migrated(manifest) if manifest["format_version"] == 2 else manifest
     tensor_names = _tensor_names(folder, manifest)
     try:
-        return format_1.migrated(manifest, tensor_names)
+        return format_2.migrated(format_1.migrated(manifest, tensor_names))
     except (LookupError, TypeError, ValueError) as error:
         raise damaged(folder, f"{NAME} does not describe it ({first_line(error).rstrip('.')})") from error
 

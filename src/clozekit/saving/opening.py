@@ -6,6 +6,7 @@ from typing import Any
 from clozekit.engine.hardware import Hardware
 from clozekit.errors import InputError, first_line
 from clozekit.memory import is_out_of_memory, memory_errors_explained
+from clozekit.runtime.older import migrated_review
 from clozekit.saving.estimator import restore, sample_logits
 from clozekit.saving.manifest import NAME, damaged
 from clozekit.saving.packing import Unpacker
@@ -18,6 +19,8 @@ def open_estimator(method: Any, folder: Path, manifest: dict[str, Any], hardware
     with memory_errors_explained(), hardware.seeded(0):
         try:
             estimator = restore(method, manifest, Unpacker.of(folder, hardware))
+            if manifest["format_version"] == 2 and hasattr(estimator, "review_"):
+                estimator.review_ = migrated_review(estimator.review_)
             estimator.finish_network()
             if is_format_1:
                 _check_consistent(estimator, manifest["classes"])

@@ -7,7 +7,7 @@ from clozekit.prompting.demonstrations import DemonstratedPrompt
 from clozekit.prompting.sequence_classifier import SequenceClassifier
 from clozekit.prompting.token_vectors import TokenVectors
 from clozekit.runtime.novelty import keeps_single_texts
-from clozekit.views.blend import Blend
+from clozekit.views.blend import FittedBlend
 from clozekit.views.ngrams import NgramView
 
 
@@ -38,7 +38,7 @@ def privacy_notice(estimator: Any) -> str:
         "rare ones, and may confirm a guess at a text. The fewer texts a class has, the more they say of "
         "each: with one or two, they come close to those texts' vectors."
     )
-    if not isinstance(network, Blend | SequenceClassifier | TokenVectors):
+    if not isinstance(network, FittedBlend | SequenceClassifier | TokenVectors):
         facts.append(
             "If the method tuned the base model's word vectors, comparing the two shows which words occur in "
             "the texts."

@@ -1,46 +1,37 @@
-"""Several views under one linear head."""
+"""The default method's network as an estimator holds it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self, cast
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from clozekit.data.examples import Row
 from clozekit.engine.backbone import Backbone
-from clozekit.heads.blend import BlendHead
 from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.runtime.blend import Blend, Reranker
+from clozekit.runtime.encoder import Floats
+from clozekit.runtime.head import Head
+from clozekit.runtime.predictor import Advance, no_progress
+from clozekit.runtime.shortlist import Shortlist
 from clozekit.views.cloze import ClozeView
 from clozekit.views.embedding import EmbeddingView
-from clozekit.views.reranker import Reranker
 from clozekit.views.view import View, row_vectors
 
 _ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
-class Blend:
+class FittedBlend(Blend):
+    """The runtime's `Blend`, with what an estimator adds: its models, its prompt and its saved state."""
+
     views: list[View]
-    head: BlendHead
-    reranker: Reranker | None = None
+    head: Head
 
-    def logits(self, rows: Sequence[Row], advance: Callable[[int], None]) -> Tensor:
-        return self.read(rows, advance)[0]
-
-    def read(self, rows: Sequence[Row], advance: Callable[[int], None]) -> tuple[Tensor, list[Tensor]]:
-        """The logits, and each view's vectors."""
-        logits, vectors = [], []
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            chunk = rows[start : start + _ROWS_AT_ONCE]
-            vectors.append([row_vectors(view, chunk) for view in self.views])
-            logits.append(self.reranked(chunk, self.head(vectors[-1])))
-            advance(len(chunk))
-        return torch.cat(logits), [torch.cat(parts) for parts in zip(*vectors, strict=True)]
-
-    def reranked(self, rows: Sequence[Row], logits: Tensor) -> Tensor:
-        return self.reranker(rows, logits) if self.reranker else logits
+    def vectors(self, rows: Sequence[Row]) -> list[Floats]:
+        """Return each view's vectors, checked, since a view may be the user's own."""
+        return [row_vectors(view, rows) for view in self.views]
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         return truncated_in_any(self.views, rows)
@@ -66,37 +57,38 @@ class Blend:
     @property
     def all_views(self) -> list[View]:
         """The head's views, and the reranker's."""
-        return [*self.views, self.reranker.view] if self.reranker else self.views
+        return [*self.views, cast(View, self.reranker.judge)] if self.reranker else self.views
 
     @property
     def backbones(self) -> list[Backbone]:
         return [backbone for view in self.all_views for backbone in view.backbones]
 
     def state(self) -> dict[str, Any]:
-        return {
-            "views": self.views,
-            "head": self.head.state(),
-            "reranker": self.reranker and self.reranker.state(),
+        reranker = self.reranker and {
+            "view": self.reranker.judge,
+            "shortlist": self.reranker.shortlist.state(),
         }
+        return {"views": self.views, "head": self.head.arrays(), "reranker": reranker}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Blend":
-        reranker = Reranker.from_state(state["reranker"]) if state.get("reranker") else None
-        return cls(state["views"], BlendHead.from_state(state["head"]), reranker)
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        stored = state["reranker"]
+        reranker = stored and Reranker(stored["view"], Shortlist.from_state(stored["shortlist"]))
+        return cls(state["views"], Head.from_arrays(state["head"]), reranker)
 
 
 def first_cloze(views: Sequence[View]) -> ClozeView | None:
     return next((view for view in views if isinstance(view, ClozeView)), None)
 
 
-def read_rows(views: Sequence[View], rows: Sequence[Row], advance: Callable[[int], None]) -> list[Tensor]:
+def read_rows(views: Sequence[View], rows: Sequence[Row], advance: Advance = no_progress) -> list[Floats]:
     """Each view's vectors for `rows`."""
     chunks = []
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         chunk = rows[start : start + _ROWS_AT_ONCE]
         chunks.append([row_vectors(view, chunk) for view in views])
         advance(len(chunk))
-    return [torch.cat(parts) for parts in zip(*chunks, strict=True)]
+    return [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
 
 
 def truncated_in_any(views: Sequence[View], rows: Sequence[Row]) -> dict[int, int]:

@@ -11,14 +11,15 @@ from torch import Tensor
 
 from clozekit.data.examples import Examples, Row
 from clozekit.engine.backbone import Backbone
-from clozekit.engine.batch import window_means
 from clozekit.engine.checkpoint import check_model
 from clozekit.engine.task import Task
 from clozekit.engine.training import Schedule
 from clozekit.heads.features import NameTrust
 from clozekit.prompting.cloze import ClassWords
 from clozekit.prompts.verbalizer import Verbalizer
-from clozekit.views.reuse import frozen_backbone, infer_cached
+from clozekit.runtime.encoder import Floats, Reader
+from clozekit.runtime.views import Cloze
+from clozekit.views.reuse import cached_encoder, frozen_backbone
 from clozekit.views.tuning import tune_upper_half
 from clozekit.views.view import Tuned, View
 
@@ -56,9 +57,9 @@ class ClozeView(View):
         self.name_trust = _TRUST_IN_LABEL_WORDS if are_words else replace(_TRUST_IN_LABEL_WORDS, in_ridge=0.0)
         return self
 
-    def transform(self, rows: Sequence[Row]) -> Tensor:
-        windows = self.pattern_.windows(rows)
-        return window_means(infer_cached(self.backbone_, self.backbone_.features, windows), windows)
+    def transform(self, rows: Sequence[Row]) -> Floats:
+        encoder = cached_encoder(self.backbone_, "vectors", self.backbone_.features)
+        return Cloze(Reader(self.pattern_.row_tokenizer, encoder)).transform(rows)
 
     @torch.no_grad()
     def class_vectors(self) -> Tensor | None:

@@ -14,21 +14,21 @@ from torch.nn import functional as F
 
 from clozekit.data.examples import Examples, Row, digest
 from clozekit.engine.backbone import Backbone
-from clozekit.engine.batch import Batch, window_means
+from clozekit.engine.batch import Batch
 from clozekit.engine.checkpoint import explained, load_embedder
 from clozekit.engine.hub import find_weights, is_folder, model_revision
 from clozekit.engine.task import Task
 from clozekit.engine.training import Schedule
 from clozekit.prompts.pattern import Pattern
+from clozekit.runtime.encoder import Floats, Reader
+from clozekit.runtime.views import Embedding
 from clozekit.views.description import describe
 from clozekit.views.pooling import apply_layer, pool
-from clozekit.views.reuse import frozen_backbone, infer_cached
+from clozekit.views.reuse import cached_encoder, frozen_backbone
 from clozekit.views.tuning import tune_upper_half
 from clozekit.views.view import Tuned, View
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
-_COSINE_WEIGHT = 2.0
-"""Scales a pair's one cosine similarity so that it counts about half as much as all its differences."""
 
 
 @dataclass(eq=False, repr=False)
@@ -64,22 +64,18 @@ class EmbeddingView(View):
         self.prompt_ = description.prompt if self.prompt is None else self.prompt
         self.lower_case_ = description.lower_case
         self.pooling_ = description.pooling
+        self.max_length_, self.max_windows_ = task.max_length, task.max_windows
         self.skipped_tokens_ = 0 if description.include_prompt else self._prompt_length()
         self.layers_ = self._loaded(description.layers)
-        self.max_length_, self.max_windows_ = task.max_length, task.max_windows
         # A name is no pair, so for pairs the classes have no place in this view.
         self.names_ = task.class_names if len(task.fields) == 1 else None
         return self
 
-    def transform(self, rows: Sequence[Row]) -> Tensor:
-        first, *others = (self._embeddings([(text,) for text in texts]) for texts in zip(*rows, strict=True))
-        comparisons = []
-        for other in others:  # A template may read more than two columns.
-            comparisons += [(first - other).abs(), _COSINE_WEIGHT * (first * other).sum(1, keepdim=True)]
-        return torch.cat(comparisons, dim=1) if others else first
+    def transform(self, rows: Sequence[Row]) -> Floats:
+        return self._embedding().transform(rows)
 
-    def class_vectors(self) -> Tensor | None:
-        return self._embeddings([(name,) for name in self.names_]) if self.names_ else None
+    def class_vectors(self) -> Floats | None:
+        return self.transform([(name,) for name in self.names_]) if self.names_ else None
 
     def tune(self, task: Task, examples: Examples, validation: Examples | None, schedule: Schedule) -> Tuned:
         if self.frozen or len(task.fields) > 1:  # A pair's label says nothing about either text alone.
@@ -89,7 +85,7 @@ class EmbeddingView(View):
         return tune_upper_half(self.embedder_, self._read, self.pattern, task, examples, validation, schedule)
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
-        columns = (self._prompted([(text,) for text in texts]) for texts in zip(*rows, strict=True))
+        columns = self._embedding().columns(rows)
         return {row: length for column in columns for row, length in self.pattern.truncated(column).items()}
 
     def check(self) -> None:
@@ -108,12 +104,12 @@ class EmbeddingView(View):
         longest = min(self.max_length_, self.embedder_.longest_input)
         return Pattern(self.embedder_.tokenizer, ["text"], longest, max_windows=self.max_windows_)
 
-    def _embeddings(self, rows: Sequence[Row]) -> Tensor:
+    def _embedding(self) -> Embedding:
         def embed(batch: Batch) -> Tensor:
             return self._read(self.embedder_, batch)
 
-        windows = self.pattern.windows(self._prompted(rows))
-        return window_means(infer_cached(self.embedder_, embed, windows), windows)
+        reader = Reader(self.pattern.row_tokenizer, cached_encoder(self.embedder_, "vectors", embed))
+        return Embedding(reader, self.prompt_, self.lower_case_)
 
     def _read(self, backbone: Backbone, batch: Batch) -> Tensor:
         rows = backbone.token_states(batch)
@@ -123,14 +119,13 @@ class EmbeddingView(View):
         return F.normalize(vectors, dim=1)
 
     def _prompted(self, rows: Sequence[Row]) -> list[Row]:
-        texts = (self.prompt_ + text.strip() for (text,) in rows)
-        return [(text.lower() if self.lower_case_ else text,) for text in texts]
+        return self._embedding().columns(rows)[0]
 
     def _prompt_length(self) -> int:
         """As sentence-transformers counts it: the prompt tokenised alone, with the start token but no end."""
         if not self.prompt_:
             return 0
-        tokenizer, (prompt,) = self.embedder_.tokenizer, self._prompted([("",)])[0]
+        tokenizer, prompt = self.embedder_.tokenizer, self._embedding().prompted("")
         ids = tokenizer(prompt, split_special_tokens=True)["input_ids"]
         return len(ids) - (ids[-1] in tokenizer.all_special_ids)
 

@@ -10,12 +10,14 @@ from torch import Tensor
 
 from clozekit.data.examples import Row
 from clozekit.engine.backbone import Backbone
-from clozekit.engine.batch import window_means
+from clozekit.engine.batch import Batch
 from clozekit.engine.checkpoint import entailment_index, load_sequence_classifier
 from clozekit.engine.task import Task
 from clozekit.errors import InputError
 from clozekit.prompts.pattern import Pattern
-from clozekit.views.reuse import frozen_backbone, infer_cached
+from clozekit.runtime.encoder import Floats, Reader
+from clozekit.runtime.views import Entailment, Question, as_pairs
+from clozekit.views.reuse import cached_encoder, frozen_backbone
 from clozekit.views.view import View
 
 
@@ -52,24 +54,15 @@ class EntailmentView(View):
         self.hypotheses_ = [self.hypothesis.replace("{}", name.rstrip(".")) for name in names or []]
         return self
 
-    def transform(self, rows: Sequence[Row]) -> Tensor:
-        if self.hypotheses_:
-            classes = range(len(self.hypotheses_))
-            return self.log_odds([(row, label) for row in rows for label in classes]).view(len(rows), -1)
-        windows = self.pattern_.windows(_as_pairs(rows))
-        return window_means(infer_cached(self.entailment_, self.entailment_.states, windows), windows)
+    def transform(self, rows: Sequence[Row]) -> Floats:
+        return self._entailment().transform(rows)
 
-    def log_odds(self, questions: Sequence[tuple[Row, int]]) -> Tensor:
-        """Each question is a row, and a class's index."""
-        windows = self.pattern_.windows([(text, self.hypotheses_[label]) for (text,), label in questions])
-        logits = infer_cached(self.entailment_, self.entailment_.sequence_logits, windows)
-        is_entailed = torch.arange(logits.shape[1], device=logits.device) == self.entailed_
-        log_odds = logits[:, self.entailed_] - logits[:, ~is_entailed].logsumexp(1)
-        # A text entails whatever any part of it does.
-        return torch.stack([pair.max() for pair in log_odds.split([len(pair) for pair in windows])])
+    def log_odds(self, questions: Sequence[Question]) -> Floats:
+        """Return the log-odds that each row entails the hypothesis of the class that it is asked about."""
+        return self._entailment().log_odds(questions)
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
-        return {} if self.hypotheses_ else self.pattern_.truncated(_as_pairs(rows))
+        return {} if self.hypotheses_ else self.pattern_.truncated(as_pairs(rows))
 
     def check(self) -> None:
         if not isinstance(self.hypothesis, str) or "{}" not in self.hypothesis:
@@ -78,7 +71,14 @@ class EntailmentView(View):
             )
         entailment_index(self.model)
 
+    def _entailment(self) -> Entailment:
+        name, read = (
+            ("log_odds", self._log_odds) if self.hypotheses_ else ("vectors", self.entailment_.states)
+        )
+        reader = Reader(self.pattern_.row_tokenizer, cached_encoder(self.entailment_, name, read))
+        return Entailment(reader, self.hypotheses_)
 
-def _as_pairs(rows: Sequence[Row]) -> list[Row]:
-    """A template may read more than two columns."""
-    return [(first, " ".join(others)) for first, *others in rows]
+    def _log_odds(self, batch: Batch) -> Tensor:
+        logits = self.entailment_.sequence_logits(batch)
+        is_entailed = torch.arange(logits.shape[1], device=logits.device) == self.entailed_
+        return logits[:, is_entailed] - logits[:, ~is_entailed].logsumexp(1, keepdim=True)

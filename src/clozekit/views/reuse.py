@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from clozekit.engine.backbone import Backbone
+from clozekit.engine.backbone import Backbone, TorchEncoder
 from clozekit.engine.batch import Batch
 from clozekit.engine.hardware import Hardware
 from clozekit.errors import first_line
 from clozekit.progress import log
+from clozekit.runtime.encoder import Encoder, Floats
 from clozekit.runtime.tokens import Encoded
 from clozekit.views.vector_cache import VectorCache
 from clozekit.views.view import View
@@ -59,24 +59,27 @@ def frozen_backbone(view: View, hardware: Hardware, load: Callable[[], Backbone]
     return backbone
 
 
-def infer_cached(
-    backbone: Backbone, read: Callable[[Batch], Tensor], rows: Sequence[Sequence[Encoded]]
-) -> Tensor:
-    """As `Backbone.infer`, for every window of `rows`. `read` is told from a view's others by its name."""
-    windows, scope = [window for row in rows for window in row], _scope.get()
-    if scope is None or scope.cache is None or backbone not in _identities:
-        return backbone.infer(read, windows)
-    keys, vectors = [_key(f"{_identities[backbone]} {read.__name__}", window) for window in windows], {}
-    with _giving_up_on_errors(scope):
-        vectors = scope.cache.get(keys)
-    if missing := {key: window for key, window in zip(keys, windows, strict=True) if key not in vectors}:
-        outputs = backbone.infer(read, list(missing.values())).cpu().numpy()
-        vectors |= (new := {key: output.tobytes() for key, output in zip(missing, outputs, strict=True)})
+def cached_encoder(backbone: Backbone, name: str, read: Callable[[Batch], Tensor]) -> Encoder:
+    """Return the encoder whose output `name` is `read`. In `reusing_features`, it has a cache."""
+    encoder, scope = TorchEncoder(backbone, lambda batch: {name: read(batch)}), _scope.get()
+    if scope is None or backbone not in _identities:
+        return encoder
+
+    def encode(windows: Sequence[Encoded]) -> dict[str, Floats]:
+        if scope.cache is None:
+            return encoder(windows)
+        keys, vectors = [_key(f"{_identities[backbone]} {read.__name__}", window) for window in windows], {}
         with _giving_up_on_errors(scope):
-            if scope.cache:
-                scope.cache.put(new)
-    found = np.stack([np.frombuffer(vectors[key], np.float32) for key in keys])
-    return torch.from_numpy(found).to(backbone.hardware.device)
+            vectors = scope.cache.get(keys)
+        if missing := {key: window for key, window in zip(keys, windows, strict=True) if key not in vectors}:
+            outputs = encoder(list(missing.values()))[name]
+            vectors |= (new := {key: output.tobytes() for key, output in zip(missing, outputs, strict=True)})
+            with _giving_up_on_errors(scope):
+                if scope.cache:
+                    scope.cache.put(new)
+        return {name: np.stack([np.frombuffer(vectors[key], np.float32) for key in keys])}
+
+    return encode
 
 
 def _key(reader: str, window: Encoded) -> bytes:

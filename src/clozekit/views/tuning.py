@@ -7,13 +7,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from clozekit.data.examples import Examples
-from clozekit.engine.backbone import Backbone
-from clozekit.engine.batch import Batch, window_means
+from clozekit.engine.backbone import Backbone, as_floats
+from clozekit.engine.batch import Batch
 from clozekit.engine.labelled import Labelled
 from clozekit.engine.network import Network
 from clozekit.engine.task import Task
 from clozekit.engine.training import Schedule, train
 from clozekit.prompts.pattern import Pattern
+from clozekit.runtime.encoder import window_means
 from clozekit.runtime.tokens import Encoded
 from clozekit.views.view import Tuned
 
@@ -64,7 +65,7 @@ def tune_upper_half(
     start = upper.infer(lambda batch: read(upper, batch), labelled.rows)
     network = PrototypeNetwork(upper, read, start, labelled, len(task.classes))
     curve = train(network, labelled, held_out, schedule)
-    return Tuned(window_means(start, windows).cpu(), curve)
+    return Tuned(window_means(as_floats(start), list(map(len, windows))), curve)
 
 
 def _labelled_windows(task: Task, examples: Examples, windows: list[list[Encoded]]) -> Labelled:

@@ -10,17 +10,18 @@ from sklearn.base import BaseEstimator
 from torch import Tensor
 
 from clozekit.data.examples import Examples, Row
-from clozekit.engine.backbone import Backbone
+from clozekit.engine.backbone import Backbone, as_floats
 from clozekit.engine.hub import model_revision
 from clozekit.engine.stopping import Curve
 from clozekit.engine.task import Task
 from clozekit.engine.training import Schedule
 from clozekit.errors import InputError
 from clozekit.heads.features import NameTrust, ViewFeatures
+from clozekit.runtime.encoder import Floats
 
 
 class Tuned(NamedTuple):
-    vectors_before: Tensor
+    vectors_before: Floats
     curve: Curve
 
 
@@ -106,30 +107,32 @@ def model_names(views: Sequence[object]) -> list[str]:
     return list(dict.fromkeys(str(name) for name in names if isinstance(name, str | os.PathLike)))
 
 
-def row_vectors(view: View, rows: Sequence[Row]) -> Tensor:
+def row_vectors(view: View, rows: Sequence[Row]) -> Floats:
     """What the view's `transform` gives, checked, as the head takes it."""
     return _checked(view.transform(rows), f"{type(view).__name__}.transform", len(rows), "rows")
 
 
-def name_vectors(view: View, classes: int) -> Tensor | None:
+def name_vectors(view: View, classes: int) -> Floats | None:
     """What the view's `class_vectors` gives, checked, as the head takes it."""
     if (vectors := view.class_vectors()) is None:
         return None
     return _checked(vectors, f"{type(view).__name__}.class_vectors", classes, "classes")
 
 
-def features(view: View, rows: Tensor, names: Tensor | None) -> ViewFeatures:
+def features(view: View, rows: Floats, names: Floats | None) -> ViewFeatures:
     if names is not None and names.shape[1] != rows.shape[1]:
         raise InputError(f"{type(view).__name__}.class_vectors must be as wide as its rows' vectors.")
-    return ViewFeatures(rows, names, view.name_trust)
+    return ViewFeatures(
+        torch.from_numpy(rows), None if names is None else torch.from_numpy(names), view.name_trust
+    )
 
 
-def _checked(values: Any, source: str, count: int, things: str) -> Tensor:
+def _checked(values: Any, source: str, count: int, things: str) -> Floats:
     dense = values.toarray() if hasattr(values, "toarray") else values  # scikit-learn's are often sparse.
-    vectors = torch.as_tensor(dense if isinstance(dense, Tensor) else np.array(dense)).detach().cpu().float()
-    if vectors.ndim != 2 or len(vectors) != count or not vectors.isfinite().all():
+    vectors = as_floats(dense) if isinstance(dense, Tensor) else np.array(dense, dtype=np.float32)
+    if vectors.ndim != 2 or len(vectors) != count or not np.isfinite(vectors).all():
         raise InputError(
             f"{source} must give a vector of finite numbers for each of the {count} {things}. It gave an "
-            f"array of shape {tuple(vectors.shape)}."
+            f"array of shape {vectors.shape}."
         )
     return vectors

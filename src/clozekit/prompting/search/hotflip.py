@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from clozekit import progress
-from clozekit.engine.batch import Batch, passes
+from clozekit.engine.batch import Batch
 from clozekit.engine.labelled import Labelled
 from clozekit.prompting.cloze import ClozePrompt
+from clozekit.runtime.encoder import passes
 from clozekit.runtime.tokens import Role
 
 VALIDATION_ROWS_PER_TRAINING_ROW = 4

@@ -1,16 +1,14 @@
 """Writing the default method: its views, and its head."""
 
-import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from clozekit.heads.blend import BlendHead
-from clozekit.heads.ridge import LinearHead
-from clozekit.views.blend import Blend
+from clozekit.runtime.views import COSINE_WEIGHT
+from clozekit.views.blend import FittedBlend
 from clozekit.views.cloze import ClozeView
-from clozekit.views.embedding import _COSINE_WEIGHT, EmbeddingView
+from clozekit.views.embedding import EmbeddingView
 from clozekit.views.entailment import EntailmentView
 from clozekit.views.ngrams import NgramView
 from clozekit.workflow.export.graphs.encoder import EncoderGraph
@@ -19,43 +17,18 @@ from clozekit.workflow.export.graphs.pooling import pooled, through_layer
 from clozekit.workflow.export.readers import State, Writer
 
 
-def write_blend(blend: Blend, writer: Writer) -> State:
+def write_blend(blend: FittedBlend, writer: Writer) -> State:
     names = [f"view_{number}" for number in range(len(blend.views))]
     views = [VIEWS[type(view)](view, name, writer) for view, name in zip(blend.views, names, strict=True)]
-    graph = writer.graph("head")
-    inputs = [graph.input(name, np.float32, "rows", f"{name}_width") for name in names]
-    graph.save({"logits": _head(blend.head, inputs)})
-    state: State = {"kind": "blend", "views": views, "head": "head.onnx"}
+    head: dict[str, Any] = blend.head.arrays()
+    np.savez(writer.folder / "head.npz", **head)
+    state: State = {"kind": "blend", "views": views, "head": "head.npz"}
     if reranker := blend.reranker:
         state |= {
-            "reranker": _entailment(reranker.view, "reranker", writer),
-            "shortlist": vars(reranker.shortlist),
+            "reranker": _entailment(cast(EntailmentView, reranker.judge), "reranker", writer),
+            "shortlist": reranker.shortlist.state(),
         }
     return state
-
-
-def _head(head: BlendHead, views: list[Value]) -> Value:
-    logits = _ridge(head.ridge, views) if head.ridge else None
-    if head.names:
-        by_name = views[0].graph.concat(views) @ head.names.coefficients + head.names.bias
-        logits = _with_names(head, logits, by_name) if logits else by_name
-    assert logits
-    return logits if head.offsets is None else logits + head.offsets
-
-
-def _ridge(head: LinearHead, views: list[Value]) -> Value:
-    centres = head.centre.split(head.widths)
-    parts = [(view - centre).normalised() for view, centre in zip(views, centres, strict=False)]
-    return views[0].graph.concat(parts) @ (head.coefficients / math.sqrt(len(parts))) + head.bias
-
-
-def _with_names(head: BlendHead, ridge: Value, by_name: Value) -> Value:
-    if (known := head.ridge_classes) is None:
-        return ridge + by_name * float(head.names_share)
-    theirs = by_name.take(known, axis=1)
-    divided = (ridge + theirs * float(head.names_share)).op("LogSoftmax") + theirs.op("ReduceLogSumExp", [1])
-    columns = ridge.graph.op("Expand", known, ridge.op("Shape"))
-    return by_name.op("ScatterElements", columns, divided, axis=1)
 
 
 def _cloze(view: ClozeView, name: str, writer: Writer) -> State:
@@ -76,7 +49,7 @@ def _embedding(view: EmbeddingView, name: str, writer: Writer) -> State:
         "reader": writer.reader(name, view.embedder_, view.pattern.row_tokenizer, outputs),
         "prompt": view.prompt_,
         "lower_case": view.lower_case_,
-        "cosine_weight": _COSINE_WEIGHT,
+        "cosine_weight": COSINE_WEIGHT,
     }
 
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from clozekit import progress
 from clozekit.data.examples import Row
 from clozekit.engine.backbone import Backbone
-from clozekit.engine.objective import MULTI_LABEL, SINGLE_LABEL
 from clozekit.errors import InputError
+from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.exported import ExportedModel
 from clozekit.workflow.export.graphs.modules import DISTIL
 
@@ -70,15 +70,11 @@ def _differences(
     original: Any, exported: ExportedModel, rows: list[Row], advance: Callable[[int], None]
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """For each row: the largest in a probability and in a vector, and whether the predictions agree."""
-    network, in_vectors = original.network_, np.zeros(len(rows))
-    found_vectors, found = exported.read(rows)
-    if hasattr(original, "review_"):
-        logits, vectors = network.read(rows, advance)
-        for ours, theirs in zip(found_vectors, (each.cpu().numpy() for each in vectors), strict=True):
-            in_vectors = np.maximum(in_vectors, norm(ours - theirs, axis=1) / norm(theirs, axis=1).clip(1))
-    else:
-        logits = network.logits(rows, advance)
-    expected = (MULTI_LABEL if original.multi_label_ else SINGLE_LABEL).probabilities(logits)
+    outputs = exported.network_.read(rows), original.network_.read(rows, advance)
+    found, expected = (probabilities_from(each.logits, original.multi_label_) for each in outputs)
+    in_vectors = np.zeros(len(rows))
+    for ours, theirs in zip(*(each.vectors for each in outputs), strict=True):
+        in_vectors = np.maximum(in_vectors, norm(ours - theirs, axis=1) / norm(theirs, axis=1).clip(1))
     predictions = zip(exported.decide(found), original.decide(expected), strict=True)
     return (
         abs(found - expected).max(1),

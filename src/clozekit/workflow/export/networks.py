@@ -1,4 +1,4 @@
-"""Writing each kind of fitted network, for `runtime/networks.py` to run."""
+"""Writing each kind of fitted network, for `runtime/exported.py` to open."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,7 +18,7 @@ from clozekit.prompting.sequence_classifier import SequenceClassifier
 from clozekit.prompting.token_vectors import TokenVectors
 from clozekit.runtime.rows import Fixed, RowTokenizer
 from clozekit.runtime.tokens import Role
-from clozekit.views.blend import Blend
+from clozekit.views.blend import FittedBlend
 from clozekit.workflow.export.blend import VIEWS, write_blend
 from clozekit.workflow.export.graphs.encoder import EncoderGraph
 from clozekit.workflow.export.graphs.graph import Value
@@ -120,7 +120,7 @@ def _encoder(reader: State) -> State:
 
 
 _WRITERS: dict[type, Callable[[Any, Writer], State]] = {
-    Blend: write_blend,
+    FittedBlend: write_blend,
     CentredPrompt: _cloze,
     ClozePrompt: _cloze,
     DartPrompt: _dart,

@@ -15,12 +15,12 @@ from clozekit.data.examples import Examples, Row, text_id
 from clozekit.data.inputs import as_rows, as_table, text_or_pair, with_joined_columns
 from clozekit.data.label_inputs import as_labels
 from clozekit.data.sequences import as_list, has_column_names, is_blank_label
-from clozekit.engine.objective import MULTI_LABEL, SINGLE_LABEL
 from clozekit.errors import InputError
 from clozekit.estimators.blend import FewShotClassifier
 from clozekit.estimators.protocol import texts_for
 from clozekit.heads.herding import Vectors, herd, uncertainties
 from clozekit.prompts.template import choose_template
+from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.novelty import directions
 from clozekit.views.reuse import reusing_features
 from clozekit.workflow.predictions import probabilities_of
@@ -156,12 +156,12 @@ def _labels(y: Any, count: int) -> dict[int, Any]:
 def _as_seen_by(classifier: Any, fields: tuple[str, ...], rows: list[Row]) -> tuple[list[Vectors], Any]:
     """The rows' vectors in each view, and a fitted classifier's uncertainty about each row."""
     if isinstance(classifier, FewShotClassifier):
-        network: Any = classifier.network_
         with progress.bar("Reading the texts", len(rows)) as advance:
-            logits, vectors = network.read(rows, advance)
-        objective = MULTI_LABEL if classifier.multi_label_ else SINGLE_LABEL
-        views = _with_labelled_rows([each.numpy() for each in vectors], getattr(classifier, "review_", {}))
-        return views, uncertainties(objective.probabilities(logits), classifier.multi_label_)
+            logits, vectors = classifier.network_.read(rows, advance)
+        views = _with_labelled_rows(list(vectors), getattr(classifier, "review_", {}))
+        return views, uncertainties(
+            probabilities_from(logits, classifier.multi_label_), classifier.multi_label_
+        )
 
     X = texts_for(Examples(fields, rows, []), classifier)
     multi_label = getattr(classifier, "multi_label_", None)

@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 from sklearn.base import clone
-from torch import Tensor
 
 from clozekit import progress
 from clozekit.data.examples import Examples, Row
 from clozekit.data.inputs import as_rows
-from clozekit.engine.objective import MULTI_LABEL, SINGLE_LABEL
 from clozekit.estimators.blend_views import AUTO, choose_views
 from clozekit.estimators.protocol import labels_for
 from clozekit.heads.herding import herd, uncertainties
 from clozekit.labels import Label
+from clozekit.runtime.answers import probabilities_from
+from clozekit.runtime.encoder import Floats
 from clozekit.views.blend import read_rows
 from clozekit.views.cloze import ClozeView
 from clozekit.views.embedding import EmbeddingView
@@ -60,7 +59,7 @@ class Pool:
             ]
             self.estimator.set_params(views=blank.views, extra_views=others)
         self._reader = blank.fit(self._frame([("text",) * len(fields)]))
-        self._vectors: dict[Row, tuple[Tensor, ...]] = {}
+        self._vectors: dict[Row, tuple[Floats, ...]] = {}
 
     def read(self, rows: Iterable[Row]) -> None:
         new = [row for row in dict.fromkeys(rows) if row not in self._vectors]
@@ -74,7 +73,7 @@ class Pool:
         """`examples` are the labelled rows, of which there may be none."""
         rows = candidates + examples.rows
         self.read(rows)
-        views = [torch.stack(view) for view in zip(*map(self._vectors.__getitem__, rows), strict=True)]
+        views = [np.stack(view) for view in zip(*map(self._vectors.__getitem__, rows), strict=True)]
         classes, probabilities, uncertainty = [], None, np.ones(len(candidates))
         if fitted := self._fit(examples, candidates):
             classes = fitted.classes_.tolist()
@@ -82,7 +81,7 @@ class Pool:
         # The names alone give guesses, but at the start typical rows teach more than those they doubt.
         if probabilities is not None and len(examples.counts()) > 1:
             uncertainty = uncertainties(probabilities, examples.is_multi_label)
-        positions = herd([view.numpy() for view in views], uncertainty, count)
+        positions = herd(views, uncertainty, count)
         return Suggestions(positions, classes, probabilities)
 
     def _fit(self, examples: Examples, candidates: list[Row]) -> Any:
@@ -95,12 +94,11 @@ class Pool:
             return estimator.fit(examples.frame(), y, unlabelled=self._frame(texts) if texts else None)
         return estimator.fit(self._frame(texts)) if has_names else None
 
-    def _probabilities(self, fitted: Any, rows: list[Row], views: list[Tensor]) -> NDArray[np.float64]:
+    def _probabilities(self, fitted: Any, rows: list[Row], views: list[Floats]) -> NDArray[np.float64]:
         """A view after the frozen models, such as that of n-grams, changes with each fit."""
         vectors = [view[: len(rows)] for view in views]
         vectors += [row_vectors(view, self._as_read(rows)) for view in fitted.network_.views[len(views) :]]
-        objective = MULTI_LABEL if fitted.multi_label_ else SINGLE_LABEL
-        return objective.probabilities(fitted.network_.head(vectors))
+        return probabilities_from(fitted.network_.head(vectors), fitted.multi_label_)
 
     def _as_read(self, rows: Sequence[Row]) -> list[Row]:
         """A template may leave some of the columns out."""
