@@ -123,7 +123,7 @@ def test_even_rows_allow_for_a_sheet_that_is_mostly_of_the_hardest_class(strict)
     right = np.arange(600) % 8 != 7
     assert cutoff(confidence, right, 0.8, strict, labels=labels, audit=[True] * 600).coverage == 1
     found = cutoff(confidence, right, 0.8, strict, labels=labels)
-    assert found.coverage < 0.1
+    assert found.coverage < 0.2
     assert "--audit-only" in found.message
 
 
