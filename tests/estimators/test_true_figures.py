@@ -69,6 +69,15 @@ def test_a_repeat_keeps_its_audit_mark_and_its_commonest_label(quick):
     assert voted.accuracy == pytest.approx(plain.accuracy, abs=0.11)
 
 
+def test_audit_rows_show_that_a_named_class_with_no_row_is_rare(quick):
+    clf = quick().set_params(labels=["negative", "positive", "story"])
+    odds = []
+    for audit in None, [True] * 27:
+        probabilities = clf.fit(TEXTS[:27], LABELS[:27], audit=audit).predict_proba(TEXTS[27:28])[0]
+        odds.append(probabilities[2] / probabilities[0])
+    assert odds[1] / odds[0] == pytest.approx(3 / 30, rel=1e-3)
+
+
 def test_a_few_audit_rows_pass_nothing(quick):
     cutoff = quick().fit(TEXTS, LABELS, audit=np.arange(100) < 3).review_cutoff(0.5)
     assert (cutoff.coverage, "An estimate takes 10" in cutoff.message) == (0, True)

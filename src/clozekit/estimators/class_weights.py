@@ -56,13 +56,16 @@ def class_weights(
 
 
 def _default_weights(examples: Examples, classes: list[Label]) -> dict[Label, float] | None:
-    """Their mean over the rows is 1, which is also the weight of a class with no row."""
-    counts = examples.counts()
-    if examples.is_multi_label or len(set(counts.values())) < 2:
+    """Their mean over the rows is 1, which is also the weight of a class with no row, given no audit rows."""
+    counts, audit_rows = examples.counts(), sum(examples.audit or ())
+    has_rare_class = audit_rows and len(counts) < len(classes)
+    if examples.is_multi_label or (len(set(counts.values())) < 2 and not has_rare_class):
         return None
     mean = 1 + _ROWS_OF_DOUBT * len(counts) / len(examples)
+    # A class that no audit row has is rare, by Laplace's rule. It has no rows to take half, hence the square.
+    rare = (len(classes) / (len(classes) + audit_rows)) ** 2
     return {
-        label: (1 + _ROWS_OF_DOUBT / counts[label]) / mean if label in counts else 1.0 for label in classes
+        label: (1 + _ROWS_OF_DOUBT / counts[label]) / mean if label in counts else rare for label in classes
     }
 
 
