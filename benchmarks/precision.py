@@ -23,7 +23,8 @@ from clozekit.engine.hardware import Hardware
 from clozekit.files.table import ReadOptions
 from clozekit.runtime.exported import ExportedModel
 from clozekit.runtime.graphs import import_onnxruntime
-from clozekit.runtime.manifest import MODEL_FOLDER, read_manifest, write_manifest
+from clozekit.runtime.manifest import EXPORT, MODEL_FOLDER
+from clozekit.workflow.export.folder import write_manifest
 
 WORKLOADS = {"short": ("sst2", 192), "long": ("enron-spam", 16)}
 ROUNDS = 3
@@ -50,7 +51,7 @@ def quantised_in_place(export: Path) -> Path:
     for graph in (export / MODEL_FOLDER).glob("*.onnx"):
         options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
         quantize_dynamic(graph, graph, ["MatMul"], per_channel=True, extra_options=options)
-    write_manifest(export, read_manifest(export))
+    write_manifest(export, EXPORT.read(export))
     return export
 
 

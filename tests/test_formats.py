@@ -1,12 +1,14 @@
-"""Reranked models, students, exports and journals, as they were first written."""
+"""Saved models, exports and journals, as they were first written."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import clozekit
+from clozekit.data.examples import digest
 from clozekit.data.sources.sheet import read_sheet
 from clozekit.files.table import ReadOptions
 from clozekit.web.label.answers import Answers
@@ -23,6 +25,37 @@ def test_a_model_and_its_export_still_answer_and_review(kind, sample):
     np.testing.assert_allclose(loaded.predict_proba(stored["texts"]), expected["probabilities"], atol=1e-4)
     np.testing.assert_allclose(loaded.novelty(stored["texts"]), expected["novelty"], atol=1e-2)
     assert loaded.review_cutoff(0.6).coverage == expected["coverage"]
+
+
+MODEL_3 = ["model-3/default", "model-3/multi-label", "model-3/dart", "model-3/student", "model-3/static"]
+
+
+@pytest.mark.parametrize("sample", [*MODEL_3, "export-2/default"])
+def test_todays_formats_answer_and_review(sample):
+    stored = json.loads((SAMPLES / "model-3/expected.json").read_text())
+    loaded, expected = clozekit.load(SAMPLES / sample, precision="fp32"), stored[Path(sample).name]
+    np.testing.assert_allclose(loaded.predict_proba(stored["texts"]), expected["probabilities"], atol=1e-4)
+    np.testing.assert_allclose(loaded.novelty(stored["texts"]), expected["novelty"], atol=1e-2)
+    assert loaded.review_cutoff(0.5).coverage == expected["coverage"]
+
+
+@pytest.mark.parametrize("sample", MODEL_3)
+def test_saving_still_writes_format_3(sample, tmp_path):
+    """If this fails, the change is a new format, and needs a migration."""
+    clozekit.load(SAMPLES / sample).save(tmp_path)
+    old, new = (json.loads((folder / "clozekit.json").read_text()) for folder in (SAMPLES / sample, tmp_path))
+    assert (new.keys(), new["files"].keys()) == (old.keys(), old["files"].keys())
+    assert (new["network"], new["state"]) == (old["network"], old["state"])
+
+
+def test_a_default_model_of_format_2_says_which_models_it_has(tmp_path):
+    """That format marked the names that the user had not given, in the settings and in the views."""
+    path = shutil.copytree(SAMPLES / "model-2/reranked", tmp_path / "model") / "clozekit.json"
+    manifest = json.loads(path.read_text().replace('"tiny-roberta"', '{"$default": "tiny-roberta"}'))
+    del manifest["checksum"]
+    path.write_text(json.dumps(manifest | {"checksum": digest(manifest)}))
+    loaded = clozekit.load(path.parent)
+    assert (loaded.model, loaded.models_) == ("auto", ["tiny-roberta", "tiny-nli"])
 
 
 def test_a_journal_of_format_1_gives_its_answers():

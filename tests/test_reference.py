@@ -72,7 +72,7 @@ def test_an_estimator_documents_its_parameters_attributes_and_source(kind, make,
     estimator.fit(*tiny.reviews(4))
     fitted = {name for name in dir(estimator) if re.fullmatch("[a-z].*_", name) and hasattr(estimator, name)}
     documented = {name for name, _, _ in entries(kind, "Attributes")}
-    internal = {"network_", "has_column_names_", "predicts_matrix_"}
+    internal = {"network_", "has_column_names_", "predicts_matrix_", "joined_columns_"}
     blank = {"template_", "prompt_"} if method_id(kind) in ("finetune", "prefix") else set()
     if not estimator.accepts_multi_label:
         fitted.remove("multi_label_")

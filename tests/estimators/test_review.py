@@ -10,6 +10,7 @@ import clozekit
 import tiny
 from clozekit.parts import ClozePrompt
 from clozekit.registry import method_class
+from clozekit.saving.opening import check_same_vectors
 
 TRAIN, NEW = tiny.reviews(100), tiny.reviews(60, seed=1)
 STRANGE = ["#####", "@@@@@@@@"]
@@ -132,7 +133,7 @@ def test_a_prompt_with_no_vector_goes_by_confidence_alone(model):
         clf.novelty(NEW[0])
 
 
-def test_a_prompt_with_its_own_forward_is_judged_by_its_answer_vectors(model):
+def test_a_prompt_with_its_own_forward_is_judged_by_its_answer_vectors(model, caplog):
     class OwnForward(ClozePrompt):
         def forward(self, batch):
             self.backbone.states(batch)  # What else it reads makes no difference.
@@ -146,7 +147,15 @@ def test_a_prompt_with_its_own_forward_is_judged_by_its_answer_vectors(model):
     logits, (vectors,) = prompt.read(rows)
     np.testing.assert_allclose(logits, prompt.logits(rows), atol=1e-6)
     np.testing.assert_allclose(vectors, prompt.backbone.read(prompt.pattern, rows), atol=1e-6)
+    check_same_vectors(clf)
     assert np.isfinite(clf.novelty(NEW[0])).all()
+
+    # A model of format 2 may have been judged by other vectors.
+    prompt.answer_vectors = prompt.backbone.states
+    check_same_vectors(clf)
+    assert "OwnForward.answer_vectors" in caplog.text
+    answers = clf.answer(NEW[0], 0.3)
+    assert list(answers.needs_review) == list(answers.confidence < clf.review_cutoff(0.3).confidence)
 
 
 def test_a_student_goes_by_its_teacher(fitted, embedder):

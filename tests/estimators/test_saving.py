@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import socket
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 import clozekit
 import tiny
-from clozekit import InputError
+from clozekit import InputError, registry
 from clozekit.saving import folder as saving
 
 TEXTS, LABELS = tiny.reviews(16)
@@ -46,6 +47,12 @@ def test_a_model_comes_back_the_same_with_no_network_and_no_source(
     assert (type(loaded), loaded.get_params()) == (type(fitted), tiny.saved_settings(fitted))
     assert getattr(loaded, "prompt_", None) == getattr(fitted, "prompt_", None)
     assert {path.suffix for path in (tmp_path / "moved").rglob("*.*")} == {".json", ".md", ".safetensors"}
+
+
+@pytest.mark.parametrize("method", sorted(registry.METHODS.keys() - {"zeroshot", "tfidf"}))
+def test_the_schema_names_all_that_a_built_in_method_keeps(make, method, tmp_path):
+    make(method, max_epochs=0).fit(TEXTS[:8], LABELS[:8]).save(tmp_path)
+    assert set(re.findall(r'"attributes": (..)', (tmp_path / "clozekit.json").read_text())) == {"{}"}
 
 
 @pytest.mark.parametrize(

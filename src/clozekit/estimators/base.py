@@ -199,7 +199,7 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
 
     def _rows_to_predict(self, X: Texts) -> list[Row]:
         check_is_fitted(self)
-        X = with_joined_columns(X, getattr(self, "joined_columns_", ()))
+        X = with_joined_columns(X, self.joined_columns_)
         return as_rows(X, self.fields_, by_name=self.has_column_names_)
 
     def _probabilities(self, rows: list[Row]) -> NDArray[np.float64]:

@@ -7,9 +7,9 @@ from typing import Any
 
 from clozekit import registry
 from clozekit.errors import InputError
-from clozekit.runtime.manifest import is_export
+from clozekit.runtime.manifest import EXPORT
 from clozekit.saving.location import model_folder
-from clozekit.saving.manifest import check_files, read_manifest
+from clozekit.saving.manifest import SAVED, read_manifest
 
 
 def load(folder: str | os.PathLike[str], device: str = "auto", precision: str = "auto") -> Any:
@@ -32,13 +32,13 @@ def load(folder: str | os.PathLike[str], device: str = "auto", precision: str = 
         others.
     """
     path = model_folder(folder)
-    return (_exported if is_export(path) else _saved)(path, device, precision)
+    return (_exported if EXPORT.is_in(path) else _saved)(path, device, precision)
 
 
 def _saved(folder: Path, device: str, precision: str) -> Any:
     manifest = read_manifest(folder)
     with ThreadPoolExecutor(1) as thread:  # The checksums take one core while the imports take another.
-        checked = thread.submit(check_files, folder, manifest)
+        checked = thread.submit(SAVED.check_files, folder, manifest["files"])
         from clozekit.engine.hardware import Hardware
         from clozekit.saving.opening import open_estimator
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from clozekit.data.examples import Row
 from clozekit.data.repeats import near_repeat_groups
 from clozekit.runtime.answers import confidences
-from clozekit.runtime.novelty import NEIGHBOURS, Vectors, directions, nearest_distances
+from clozekit.runtime.novelty import Vectors, directions, nearest_distances
 
 Arrays = dict[str, NDArray[Any]]
 Positions = NDArray[np.intp]
@@ -133,11 +133,12 @@ def novelty_state(
     is_other: NDArray[np.bool_],
 ) -> Arrays:
     """The novelty part of `review_`. `views` are the positions, among the network's, of those it goes by."""
-    state = _reference_state(references, directions(gibberish), typical_distances)
+    state = reference_state(references, directions(gibberish), typical_distances)
     return state | {"views": np.array(views), "is_other": is_other}
 
 
-def _reference_state(references: References, gibberish: Vectors, distances: Vectors) -> Arrays:
+def reference_state(references: References, gibberish: Vectors, distances: Vectors) -> Arrays:
+    """Return the references, and what a typical row's `distances` from them are like."""
     if not len(references.means):
         distances = np.zeros(1)
     elif not len(distances):  # The rows that they were to come from were too few for a group.
@@ -158,22 +159,6 @@ def typical_distances(references: References, unseen: Sequence[Vectors] | None =
     if unseen is None:
         return references.held_out_distances()
     return nearest_distances(directions(unseen), references.means)[:, 0]
-
-
-def regrouped(state: Arrays, sums_tokens: bool) -> Arrays:
-    """The `review_` of a model that keeps single texts' vectors, with means of groups in their place."""
-    rows, centres = state["references"].astype(np.float32), state["centres"].astype(np.float32)
-    classes = (rows @ centres.T).argmax(1)
-    references = References.of([rows], classes, None, sums_tokens)
-    distances = typical_distances(references)
-    if len(references.means):
-        # Training draws its own rows together. The stored mean tells how much further out new rows are.
-        others_in_class = directions([(classes[:, None] == classes) @ rows - rows])
-        to_centre = 1 - (rows * others_in_class).sum(1).mean()
-        to_neighbours = nearest_distances(rows, rows, 1 + NEIGHBOURS)[:, 1:].mean()
-        distances = distances * max(1, state["mean_distance"] / ((to_centre + to_neighbours) / 2))
-    kept = {name: value for name, value in state.items() if name != "centres"}
-    return kept | _reference_state(references, state["gibberish"].astype(np.float32), distances)
 
 
 def other_classes(classes: Sequence[Any], multi_label: bool) -> NDArray[np.bool_]:

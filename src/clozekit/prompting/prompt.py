@@ -77,10 +77,17 @@ class Prompt(Network):
         """
         raise NotImplementedError(f"{type(self).__name__} must give class_logits or forward.")
 
+    @property
+    def has_own_forward(self) -> bool:
+        return type(self).forward is not Prompt.forward
+
     def outputs(self, batch: Batch) -> dict[str, Tensor]:
         """Return a batch's "logits" and "vectors". A prompt with its own `forward` takes a pass for each."""
-        vectors, has_own_forward = self.answer_vectors(batch), type(self).forward is not Prompt.forward
-        return {"logits": self(batch) if has_own_forward else self.class_logits(vectors), "vectors": vectors}
+        vectors = self.answer_vectors(batch)
+        return {
+            "logits": self(batch) if self.has_own_forward else self.class_logits(vectors),
+            "vectors": vectors,
+        }
 
     def logits(self, rows: Sequence[Row], advance: Advance = no_progress) -> Tensor:
         return self.infer(self.pattern.encode(rows), advance)

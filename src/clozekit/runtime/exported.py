@@ -14,7 +14,7 @@ from clozekit.runtime.blend import Blend, Reranker
 from clozekit.runtime.encoder import Reader
 from clozekit.runtime.graphs import open_reader
 from clozekit.runtime.head import Head
-from clozekit.runtime.manifest import MODEL_FOLDER, NAME, check_model_files, damaged, read_manifest
+from clozekit.runtime.manifest import EXPORT, MODEL_FOLDER, model_files, set_task
 from clozekit.runtime.networks import OneModel, Static
 from clozekit.runtime.ngrams import Ngrams
 from clozekit.runtime.older import GraphHead, migrated_review
@@ -39,21 +39,21 @@ class ExportedModel(Predictor):
         if threads is not None and threads < 1:
             raise InputError(f"The number of threads must be at least 1, not {threads}.")
         folder = Path(folder)
-        manifest = read_manifest(folder)
+        manifest = EXPORT.read(folder)
         if not find_spec("onnxruntime"):
             raise InputError(f"An export needs ONNX Runtime: pip install -r {folder / 'requirements.txt'}")
-        check_model_files(folder, manifest)
+        EXPORT.check_files(folder, model_files(manifest))
         try:
             self.method, self.precision = manifest["method"], manifest["precision"]
-            self.classes_ = np.array(manifest["classes"], dtype=manifest["class_type"])
-            self.fields_, self.multi_label_ = tuple(manifest["fields"]), manifest["multi_label"]
-            self.joined_columns_ = tuple(manifest["joined_columns"])
+            set_task(self, manifest)
             self.network_ = _open_network(folder / MODEL_FOLDER, manifest["network"], threads)
             if manifest["review"]:
                 review = _arrays(folder / MODEL_FOLDER / manifest["review"])
                 self.review_ = migrated_review(review) if manifest["format_version"] == 1 else review
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise damaged(folder, f"{NAME} does not describe it ({first_line(error)})") from error
+            raise EXPORT.damaged(
+                folder, f"{EXPORT.file} does not describe it ({first_line(error)})"
+            ) from error
 
     def _rows_to_predict(self, X: Texts) -> list[Row]:
         return _as_rows(X, len(self.fields_))

@@ -47,6 +47,9 @@ class Predictor:
 
     classes_: NDArray[Any]
     multi_label_: bool
+    fields_: tuple[str, ...]
+    joined_columns_: Sequence[str] = ()
+    """The columns of a table that `clozekit fit --join` made one text of."""
     network_: Network
     review_: dict[str, NDArray[Any]]
 

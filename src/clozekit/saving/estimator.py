@@ -10,28 +10,30 @@ from clozekit.engine.hardware import Hardware
 from clozekit.errors import InputError, first_line
 from clozekit.memory import is_out_of_memory
 from clozekit.runtime.encoder import Floats
+from clozekit.runtime.manifest import set_task, task_state
 from clozekit.saving.card import model_card
 from clozekit.saving.folder import write_folder
-from clozekit.saving.packing import Packer, Unpacker, fitted_attributes
+from clozekit.saving.packing import Packer, Unpacker
 from clozekit.saving.privacy import stored_review
+from clozekit.saving.schema import ESTIMATOR, STORED_APART, own_attributes, set_state, state_of
 
 
 def save(estimator: Any, folder: Path, label_column: str | None = None) -> None:
     """`label_column` is the one that `clozekit fit` was told to read, for `evaluate` to prefer."""
     if (method := registry.method_id(type(estimator))) is None:
         raise registry.unregistered(type(estimator))
-    packer, attributes = Packer(), fitted_attributes(estimator)
-    if "review_" in attributes:
-        attributes["review_"] = stored_review(estimator)
+    packer, state = Packer(), state_of(estimator, ESTIMATOR)
+    if "review" in state:
+        state["review"] = stored_review(estimator)
+    own = own_attributes(estimator, [*ESTIMATOR.values(), *STORED_APART])
     contents = {
         "clozekit_version": __version__,
         "method": method,
-        "classes": attributes.pop("classes_").tolist(),
-        "class_type": estimator.classes_.dtype.name,
-        "fields": list(attributes.pop("fields_")),
+        **task_state(estimator),
         "label_column": label_column,
-        "network": packer.pack(attributes.pop("network_").state(), "network"),
-        "attributes": packer.pack(attributes, type(estimator).__name__),
+        "network": packer.pack(estimator.network_.state(), "network"),
+        "state": packer.pack(state, "state"),
+        "attributes": packer.pack(own, type(estimator).__name__),
         "settings": packer.pack_settings(estimator),
     }
     _check_that_it_would_load(estimator, contents, packer)
@@ -39,17 +41,16 @@ def save(estimator: Any, folder: Path, label_column: str | None = None) -> None:
 
 
 def restore(method: Any, contents: dict[str, Any], unpacker: Unpacker) -> Any:
-    """The estimator that `contents` describe, with its `network_`."""
+    """Return the estimator that `contents` describe, with its `network_`."""
     settings = unpacker.unpack(contents["settings"])
     estimator = method(**settings)
     # A setting that was added since the model was saved gets the value that describes its fit.
     former, added = getattr(method, "former_defaults", {}), estimator.get_params().keys() - settings.keys()
     estimator.set_params(**{name: former[name] for name in added & former.keys()})
-    estimator.classes_ = np.array(contents["classes"], dtype=contents["class_type"])
-    estimator.fields_ = tuple(contents["fields"])
-    state = unpacker.unpack(contents["network"])
-    vars(estimator).update(unpacker.unpack(contents["attributes"]))
-    estimator.network_ = estimator.restore_network(state)
+    set_task(estimator, contents)
+    network, state, own = (unpacker.unpack(contents[part]) for part in ("network", "state", "attributes"))
+    set_state(estimator, ESTIMATOR, state, own)
+    estimator.network_ = estimator.restore_network(network)
     return estimator
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from clozekit.atomic import copy_access, replacing
 from clozekit.errors import InputError
 from clozekit.progress import log
-from clozekit.saving.manifest import CARD, NAME, replaceable_files, write_manifest
+from clozekit.saving.manifest import CARD, SAVED, replaceable_files, write_manifest
 from clozekit.saving.packing import Packer
 
 
@@ -35,7 +35,7 @@ def _set_access(draft: Path, folder: Path) -> None:
         if (old := folder / path.relative_to(draft)).exists():
             copy_access(old, path)
     for path in draft.rglob("*.safetensors"):
-        copy_access(draft / NAME, path)
+        copy_access(draft / SAVED.file, path)
 
 
 def _carry_over(folder: Path, draft: Path, old_files: set[str]) -> None:

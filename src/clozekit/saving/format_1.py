@@ -1,4 +1,4 @@
-"""Reading the manifest of a model saved in format 1, as the same model in today's format.
+"""Reading the manifest of a model saved in format 1, as the same model in format 2.
 
 Format 1 had one flat "state", and no checksum of the manifest itself.
 """

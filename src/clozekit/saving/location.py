@@ -5,8 +5,8 @@ import re
 from pathlib import Path, PurePosixPath
 
 from clozekit.errors import InputError
-from clozekit.runtime import manifest as exported
-from clozekit.saving import manifest as saved
+from clozekit.runtime.manifest import EXPORT, model_files
+from clozekit.saving.manifest import SAVED, read_manifest
 
 _HUB_ID = re.compile(r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(@(?P<revision>.+))?", re.ASCII)
 
@@ -31,17 +31,13 @@ def _downloaded(repository: str, revision: str | None) -> Path:
     )  # The hub's client is slow to import.
 
     try:
-        path = fetch(repository, saved.NAME, revision) or fetch(repository, exported.NAME, revision)
+        path = fetch(repository, SAVED.file, revision) or fetch(repository, EXPORT.file, revision)
     except UnreachableError:  # With no network, the cache may still hold an export.
-        path = fetch(repository, exported.NAME, revision)
+        path = fetch(repository, EXPORT.file, revision)
     if path is None:
-        raise cannot_load(repository, f"clozekit did not save it, for it has no {saved.NAME}.")
+        raise cannot_load(repository, f"clozekit did not save it, for it has no {SAVED.file}.")
     folder = path.parent
-    if path.name == saved.NAME:
-        files = list(saved.read_manifest(folder)["files"])
-    else:
-        listed = exported.read_manifest(folder)["files"]
-        files = [file for file in listed if file.startswith(f"{exported.MODEL_FOLDER}/")]
+    files = read_manifest(folder)["files"] if path.name == SAVED.file else model_files(EXPORT.read(folder))
     for file in files:
         if PurePosixPath(file).is_absolute() or re.search(r"\.\.|[\\:]", file):
             raise InputError(f"The model {repository} lists a file outside its own folder: {file}.")

@@ -3,13 +3,22 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from clozekit.engine.hardware import Hardware
 from clozekit.errors import InputError, first_line
+from clozekit.heads.novelty import GIBBERISH
 from clozekit.memory import is_out_of_memory, memory_errors_explained
+from clozekit.progress import log
+from clozekit.prompting.prompt import Prompt
+from clozekit.runtime.novelty import directions
 from clozekit.runtime.older import migrated_review
 from clozekit.saving.estimator import restore, sample_logits
-from clozekit.saving.manifest import NAME, damaged
+from clozekit.saving.manifest import SAVED
 from clozekit.saving.packing import Unpacker
+
+_SAME_DIRECTION = 0.99
+"""A cosine. It allows for rounding to 8 bits."""
 
 
 def open_estimator(method: Any, folder: Path, manifest: dict[str, Any], hardware: Hardware) -> Any:
@@ -19,9 +28,10 @@ def open_estimator(method: Any, folder: Path, manifest: dict[str, Any], hardware
     with memory_errors_explained(), hardware.seeded(0):
         try:
             estimator = restore(method, manifest, Unpacker.of(folder, hardware))
+            estimator.finish_network()
             if manifest["format_version"] == 2 and hasattr(estimator, "review_"):
                 estimator.review_ = migrated_review(estimator.review_)
-            estimator.finish_network()
+                check_same_vectors(estimator)
             if is_format_1:
                 _check_consistent(estimator, manifest["classes"])
         except InputError:
@@ -30,12 +40,34 @@ def open_estimator(method: Any, folder: Path, manifest: dict[str, Any], hardware
             if is_out_of_memory(error):
                 raise
             if is_format_1:
-                raise damaged(folder, f"{NAME} does not describe it ({first_line(error)})") from error
+                raise SAVED.damaged(
+                    folder, f"{SAVED.file} does not describe it ({first_line(error)})"
+                ) from error
             raise InputError(
                 f"The saved model in {folder} is whole, but {method.__name__} cannot rebuild it: has its "
                 f"code changed? ({first_line(error)})"
             ) from error
     return estimator
+
+
+def check_same_vectors(estimator: Any) -> None:
+    """Give up novelty, with a warning, where format 2 judged it by other vectors than today's.
+
+    That format took whichever vectors a prompt's own `forward` read last. Its meaningless texts show which.
+    """
+    prompt, review = estimator.network_, estimator.review_
+    if not isinstance(prompt, Prompt) or not prompt.has_own_forward or "references" not in review:
+        return
+    vectors = prompt.read([(text,) * len(estimator.fields_) for text in GIBBERISH]).vectors
+    stored = review["gibberish"].astype(np.float32)
+    found = directions(vectors) if vectors else stored[:0]
+    if found.shape != stored.shape or (found * stored).sum(1).mean() < _SAME_DIRECTION:
+        del review["references"]
+        review.pop("centres", None)
+        log.warning(
+            f"Rows will be reviewed by their confidence alone. To judge novelty too, have "
+            f"{type(prompt).__name__}.answer_vectors return what its forward reads from the backbone."
+        )
 
 
 def _check_consistent(estimator: Any, classes: list[Any]) -> None:

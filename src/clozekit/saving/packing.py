@@ -25,15 +25,11 @@ from clozekit.errors import InputError
 from clozekit.prompts.pattern import Pattern
 from clozekit.prompts.verbalizer import Verbalizer
 from clozekit.saving.manifest import TENSORS
+from clozekit.saving.schema import own_attributes, set_state, state_of, view_names
 from clozekit.views.view import View
 
 _MODEL_SETTINGS = ("model", "embedder", "entailment", "generator")
 """Each holds a hub name or a folder."""
-
-
-def fitted_attributes(fitted: object) -> dict[str, Any]:
-    """As in scikit-learn, those whose names end in an underscore."""
-    return {name: value for name, value in vars(fitted).items() if name.endswith("_") and name[0] != "_"}
 
 
 class Packer:
@@ -89,7 +85,7 @@ class Packer:
                 self._tokenizers[file := f"{place}.json"] = value
                 return {"$tokenizer": file}
             case Verbalizer():
-                return {"$verbalizer": self.pack(vars(value), place)}
+                return {"$verbalizer": self.pack({"words": value.words, "tokens": value.tokens}, place)}
             case View():
                 return {"$view": self._view(value, place)}
             case Counter() | defaultdict():
@@ -130,7 +126,7 @@ class Packer:
         return name
 
     def _folder(self, backbone: Backbone, place: str) -> str:
-        """The first model is at the top, where Transformers finds it. Others go by their attribute's name."""
+        """The first model is at the top, where Transformers finds it. Others go by their stored name."""
         if backbone not in self._folders:
             name = place.rpartition(".")[2].strip("_")
             self._folders[backbone] = _unused(name, self._folders.values()) if self._folders else "."
@@ -146,8 +142,13 @@ class Packer:
         if (name := registry.views.id_of(type(view))) is None:
             raise registry.unregistered(type(view))
         self.views.append(view)
-        attributes = self.pack(fitted_attributes(view), place)
-        return {"id": name, "settings": self.pack_settings(view, place), "attributes": attributes}
+        names = view_names(view)
+        return {
+            "id": name,
+            "settings": self.pack_settings(view, place),
+            "state": self.pack(state_of(view, names), place),
+            "attributes": self.pack(own_attributes(view, names.values()), place),
+        }
 
 
 class Unpacker:
@@ -176,8 +177,6 @@ class Unpacker:
 
     def unpack(self, value: Any) -> Any:
         match value:
-            case {"$default": _}:  # How format 2 marked a model that the user had not named.
-                return "auto"
             case {"$tensor": name}:
                 return self._tensors[name]
             case {"$array": name}:
@@ -190,11 +189,11 @@ class Unpacker:
                 return self._pattern(**state)
             case {"$tokenizer": file}:
                 return self._open_tokenizer(file)
-            case {"$verbalizer": arguments}:
-                return Verbalizer(**self.unpack(arguments))
-            case {"$view": {"id": name, "settings": settings, "attributes": attributes}}:
+            case {"$verbalizer": {"words": words, "tokens": tokens}}:
+                return Verbalizer(self.unpack(words), self.unpack(tokens))
+            case {"$view": {"id": name, "settings": settings, "state": state, "attributes": own}}:
                 view = registry.views.saved_class(name)(**self.unpack(settings))
-                vars(view).update(self.unpack(attributes))
+                set_state(view, view_names(view), self.unpack(state), self.unpack(own))
                 return view
             case {"$dict": pairs}:
                 return dict(self.unpack(pairs))

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from clozekit.heads.novelty import Arrays, regrouped
+import numpy as np
+
+from clozekit.heads.novelty import Arrays, References, reference_state, typical_distances
 from clozekit.prompting.demonstrations import DemonstratedPrompt
 from clozekit.prompting.sequence_classifier import SequenceClassifier
 from clozekit.prompting.token_vectors import TokenVectors
-from clozekit.runtime.novelty import keeps_single_texts
+from clozekit.runtime.novelty import NEIGHBOURS, directions, keeps_single_texts, nearest_distances
 from clozekit.views.blend import FittedBlend
 from clozekit.views.ngrams import NgramView
 
@@ -15,7 +17,23 @@ def stored_review(estimator: Any) -> Arrays:
     """The `review_` to save or export. An older model's vectors of single texts are not passed on."""
     if not keeps_single_texts(estimator.review_):
         return estimator.review_
-    return regrouped(estimator.review_, isinstance(estimator.network_, TokenVectors))
+    return _regrouped(estimator.review_, isinstance(estimator.network_, TokenVectors))
+
+
+def _regrouped(state: Arrays, sums_tokens: bool) -> Arrays:
+    """Return a `review_` of format 2, with means of groups in the place of its single texts' vectors."""
+    rows, centres = state["references"].astype(np.float32), state["centres"].astype(np.float32)
+    classes = (rows @ centres.T).argmax(1)
+    references = References.of([rows], classes, None, sums_tokens)
+    distances = typical_distances(references)
+    if len(references.means):
+        # Training draws its own rows together. The stored mean tells how much further out new rows are.
+        others_in_class = directions([(classes[:, None] == classes) @ rows - rows])
+        to_centre = 1 - (rows * others_in_class).sum(1).mean()
+        to_neighbours = nearest_distances(rows, rows, 1 + NEIGHBOURS)[:, 1:].mean()
+        distances = distances * max(1, state["mean_distance"] / ((to_centre + to_neighbours) / 2))
+    kept = {name: value for name, value in state.items() if name != "centres"}
+    return kept | reference_state(references, state["gibberish"].astype(np.float32), distances)
 
 
 def privacy_notice(estimator: Any) -> str:
@@ -47,7 +65,7 @@ def privacy_notice(estimator: Any) -> str:
 
 
 def _ngram_fact(view: NgramView) -> str:
-    if fewest := getattr(view, "fewest_texts_", None):
+    if (fewest := view.fewest_texts_) > 1:
         return f"It shows which runs of 3 to 5 characters occur in {fewest} or more different texts."
     return (
         "**It shows which runs of 3 to 5 characters occur in its texts, even in a single one**, and words "

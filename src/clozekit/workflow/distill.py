@@ -85,16 +85,16 @@ def distill_saved(
     student = _new_student(static, settings)
     options = replace(
         options,
-        multi_label=options.multi_label or bool(manifest["attributes"].get("multi_label_")),
-        trained_label=manifest.get("label_column"),
-        trained_join=tuple(manifest["attributes"].get("joined_columns_", ())),
+        multi_label=options.multi_label or manifest["multi_label"],
+        trained_label=manifest["label_column"],
+        trained_join=tuple(manifest["joined_columns"]),
         classes=tuple(manifest["classes"]),
     )
     fields = tuple(manifest["fields"])
     data = training_data(source, options, keep_unlabelled=True, needs_labels=False, fields=fields)
     labels = data.examples.labels + [None] * len(data.unlabelled) if use_labels else None
     student.fit(data.examples.rows + data.unlabelled, labels, load())
-    save(student, out, manifest.get("label_column"))
+    save(student, out, manifest["label_column"])
     return student
 
 

@@ -85,12 +85,12 @@ def evaluate_saved(
     Loading is slow, so `load` is called only once the rows have been read and checked.
     """
     manifest = read_manifest(folder)
-    known, multi_label = manifest["classes"], bool(manifest["attributes"].get("multi_label_"))
+    known, multi_label = manifest["classes"], manifest["multi_label"]
     options = replace(
         options,
         multi_label=options.multi_label or multi_label,
-        trained_label=manifest.get("label_column"),
-        trained_join=tuple(manifest["attributes"].get("joined_columns_", ())),
+        trained_label=manifest["label_column"],
+        trained_join=tuple(manifest["joined_columns"]),
         classes=tuple(known),
     )
     if out:

@@ -72,7 +72,7 @@ def export_saved(
     manifest, rows = read_manifest(saved), None
     _check(folder, precision)
     if source is not None:
-        options = replace(options, trained_join=tuple(manifest["attributes"].get("joined_columns_", ())))
+        options = replace(options, trained_join=tuple(manifest["joined_columns"]))
         with file_to_predict(source) as path:
             rows = read_texts(path, options, tuple(manifest["fields"]))[1]
     return export(load(), folder, precision, rows)

@@ -10,7 +10,7 @@ from string import Template
 from clozekit import __version__
 from clozekit.atomic import check_writable
 from clozekit.errors import InputError
-from clozekit.runtime.manifest import MODEL_FOLDER, checksums, is_export, read_manifest
+from clozekit.runtime.manifest import EXPORT, MODEL_FOLDER, Manifest
 
 PACKAGE = "clozekit_runtime"
 """The copy has a name of its own, so that it never hides an installed clozekit."""
@@ -27,10 +27,10 @@ def check_replaceable(folder: Path) -> None:
     check_writable(folder.resolve().parent)
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
-    if not is_export(folder):
+    if not EXPORT.is_in(folder):
         raise InputError(f"Will not overwrite {folder}, which is not an export. Name a new or empty folder.")
-    exported = read_manifest(folder)["files"]
-    for name, checksum in checksums(folder).items():
+    exported = EXPORT.read(folder)["files"]
+    for name, checksum in _checksums(folder).items():
         if name not in exported or (checksum != exported[name] and not name.startswith(f"{MODEL_FOLDER}/")):
             raise InputError(
                 f"Will not overwrite the export in {folder}: {name} was added or edited. Move that away, or "
@@ -53,6 +53,21 @@ def write_code(folder: Path, method: str, precision: str, privacy: str) -> None:
         target.write_bytes(_renamed(path.read_bytes()) if path.suffix == ".py" else path.read_bytes())
     start = f'"""The part of clozekit that this export runs."""\n\n__version__ = "{__version__}"\n'
     (folder / PACKAGE / "__init__.py").write_bytes(start.encode())
+
+
+def write_manifest(folder: Path, contents: Manifest) -> None:
+    """Describe the model, and every file now in `folder`."""
+    EXPORT.write(folder, EXPORT.manifest(contents, _checksums(folder)))
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    """Return those of everything but the manifest and Python's own caches."""
+    paths = [path for path in sorted(folder.rglob("*")) if path.is_symlink() or not path.is_dir()]
+    return {
+        path.relative_to(folder).as_posix(): EXPORT.checksum(path) if path.is_file() else ""
+        for path in paths
+        if path != folder / EXPORT.file and path.parent.name != "__pycache__"
+    }
 
 
 def _copied_files() -> list[Path]:

@@ -11,10 +11,10 @@ from clozekit.atomic import replacing
 from clozekit.data.inputs import as_rows, with_joined_columns
 from clozekit.memory import memory_errors_explained
 from clozekit.runtime.exported import ExportedModel
-from clozekit.runtime.manifest import MODEL_FOLDER, write_manifest
+from clozekit.runtime.manifest import MODEL_FOLDER, task_state
 from clozekit.saving.privacy import privacy_notice, stored_review
 from clozekit.workflow.export.checking import Comparison, compare, in_fp32
-from clozekit.workflow.export.folder import write_code
+from clozekit.workflow.export.folder import write_code, write_manifest
 from clozekit.workflow.export.networks import check_supported, write_network
 from clozekit.workflow.export.readers import Writer
 from clozekit.workflow.export.samples import sample_rows
@@ -22,10 +22,9 @@ from clozekit.workflow.export.samples import sample_rows
 
 def write_export(classifier: Any, folder: Path, precision: str, texts: Any) -> Comparison:
     check_supported(classifier)
-    joined_columns = getattr(classifier, "joined_columns_", ())
     rows = sample_rows(len(classifier.fields_))
     if texts is not None:
-        texts = with_joined_columns(texts, joined_columns)
+        texts = with_joined_columns(texts, classifier.joined_columns_)
         rows += as_rows(texts, classifier.fields_, "texts", classifier.has_column_names_)
     method = registry.method_id(type(classifier)) or type(classifier).__name__
     with replacing(folder) as draft, memory_errors_explained(), torch.no_grad():
@@ -35,11 +34,7 @@ def write_export(classifier: Any, folder: Path, precision: str, texts: Any) -> C
             "clozekit_version": __version__,
             "method": method,
             "precision": precision,
-            "classes": original.classes_.tolist(),
-            "class_type": "str" if original.classes_.dtype.kind == "U" else original.classes_.dtype.name,
-            "multi_label": original.multi_label_,
-            "fields": original.fields_,
-            "joined_columns": joined_columns,
+            **task_state(original),
             "network": write_network(original.network_, Writer(model_folder, precision)),
             "review": _write_review(original, model_folder),
         }
