@@ -152,13 +152,13 @@ def test_mistakes_are_refused(check, options, message):
 def test_the_default_method_is_checked_quickly_and_reads_each_text_once(cli, model, embedder, monkeypatch):
     from clozekit.engine.backbone import Backbone
 
-    infer, windows = Backbone.infer, []
+    infer, windows = Backbone.in_passes, []
 
     def counting(self, read, rows, *others):
         windows.extend(rows)
         return infer(self, read, rows, *others)
 
-    monkeypatch.setattr(Backbone, "infer", counting)
+    monkeypatch.setattr(Backbone, "in_passes", counting)
     texts, labels = tiny.reviews(20, seed=99)
     pd.DataFrame({"text": texts, "label": labels[:16] + [None] * 4}).to_csv("rows.csv", index=False)
     options = ["rows.csv", "--model", model, "--embedder", embedder, "--set", "max_length=12"]

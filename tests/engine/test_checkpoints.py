@@ -297,7 +297,7 @@ def test_a_card_names_the_base_models_and_holds_no_text_or_path(hub, make, embed
     make("blend", model="us/model", effort="quick").fit(TEXTS, labels).save(tmp_path / "saved")
     card = huggingface_hub.ModelCard.load(tmp_path / "saved" / "README.md")
     assert (card.data.base_model, card.data.pipeline_tag) == (["us/model"], "text-classification")
-    assert all(part in card.text for part in ("`apache-2.0`", "`` <b>`good` ``", "of 16 held-out rows"))
+    assert all(part in card.text for part in ("`apache-2.0`", "`` <b>`good` ``", "on 16 held-out rows"))
     assert not [secret for secret in (*TEXTS, embedder) if secret in card.content]
 
 
