@@ -22,7 +22,7 @@ from clozekit.estimators.protocol import (
     parameters,
     takes_unlabelled,
 )
-from clozekit.files.layout.names import LABELS, name_key
+from clozekit.files.layout.names import LABEL_LISTS, LABELS, name_key
 from clozekit.files.table import ReadOptions, row_count
 from clozekit.heads.review import HeldOutAccuracy
 from clozekit.labels import Label, matching_class
@@ -124,7 +124,7 @@ def _check_guessed_column(data: TrainingData, score: HeldOutAccuracy | None, sou
     name, (certain, likely) = name_key(str(data.guessed_column)), LABELS
     if data.guessed_column is None or name in certain or not data.examples:
         return
-    if name in likely:  # A few rows cannot show that labels are sound, so there the name is believed.
+    if name in likely | LABEL_LISTS:  # A few rows cannot show that labels are sound, so the name is believed.
         is_hopeless = score and score.accuracy <= score.guessing and score.rows >= _FEW_ROWS
         is_hopeless = is_hopeless and name in _VAGUE_NAMES
         is_doubted = score and not score.beats_chance and (is_hopeless or len(data.examples) >= _MANY_ROWS)
