@@ -55,9 +55,7 @@ def commands(page):
 def run_each(cli, commands):
     assert commands
     for command in commands:
-        # The tiny model is at chance, so `fit` would doubt a label column that it had only guessed.
-        label = ["--label", "sentiment"] if command[:2] == ["fit", "examples/reviews.csv"] else []
-        status, _, errors = cli(*command, *label)
+        status, _, errors = cli(*command)
         assert status == 0, errors
 
 

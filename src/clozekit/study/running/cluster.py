@@ -22,7 +22,7 @@ _RETRIES = 3
 _MOST_CPUS_BY_DEFAULT = 4
 _GB = 2**30
 _MEMORY_WITH_MODEL = 4 * _GB
-"""Above the peak of a fit of RoBERTa-base in docs/performance.md."""
+"""Above the peak of a fit of RoBERTa-base in docs/benchmarks.md."""
 _MEMORY_WITHOUT_MODEL = _GB // 2
 _POLL_SECONDS = 10
 _MINUTES_TO_WAIT_FOR_A_NODE = 15
