@@ -13,7 +13,7 @@ import pandas as pd
 
 import clozekit
 from clozekit.api import Study
-from clozekit.views.reuse import reusing_features
+from clozekit.blend.views.reuse import reusing_features
 from rival import SetFit
 
 OUT = Path(__file__).parents[1] / "results" / "setfit"

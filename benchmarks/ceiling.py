@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from clozekit.engine.fast.prediction_kernels import PrepackedLinear
-from clozekit.engine.hardware import Hardware
+from clozekit.models.fast.prediction_kernels import PrepackedLinear
+from clozekit.models.hardware import Hardware
 
 
 @torch.no_grad()

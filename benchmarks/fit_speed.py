@@ -10,7 +10,7 @@ from functools import partial
 import pandas as pd
 
 import clozekit
-from clozekit.engine.hardware import Hardware
+from clozekit.models.hardware import Hardware
 from rival import SetFit
 from students import labelled, markdown, shuffled, timed, training_texts
 

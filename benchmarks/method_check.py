@@ -6,10 +6,10 @@ Each trains on a study's split with a study's settings, and is scored on unused 
 import argparse
 import json
 
-from clozekit.data.sources.datasets import load_dataset
 from clozekit.data.splits import distinct, k_shot_split, stratified_sample, with_unlabelled
-from clozekit.estimators.protocol import catalog_settings, fit_on, takes_unlabelled
-from clozekit.files.table import ReadOptions
+from clozekit.evaluation.adapter import catalog_settings, fit_on, takes_unlabelled
+from clozekit.io.sources.datasets import load_dataset
+from clozekit.io.table import ReadOptions
 from clozekit.registry import method_class
 
 UNLABELLED_ROWS = 1000

@@ -10,9 +10,9 @@ from sentence_transformers import SentenceTransformer
 from sklearn.metrics import f1_score
 
 import clozekit
+from clozekit.blend.presets import MPNET
 from clozekit.data.class_names import class_texts
 from clozekit.data.splits import stratified_sample
-from clozekit.estimators.blend_views import MPNET
 from students import markdown, shuffled, training_texts
 from unseen_tasks import TASKS
 

@@ -17,14 +17,14 @@ import numpy as np
 import onnx
 
 import clozekit
-from clozekit.data.sources.datasets import load_dataset
 from clozekit.data.splits import stratified_sample
-from clozekit.engine.hardware import Hardware
-from clozekit.files.table import ReadOptions
+from clozekit.deploy.export.folder import write_manifest
+from clozekit.io.sources.datasets import load_dataset
+from clozekit.io.table import ReadOptions
+from clozekit.models.hardware import Hardware
 from clozekit.runtime.exported import ExportedModel
 from clozekit.runtime.graphs import import_onnxruntime
 from clozekit.runtime.manifest import EXPORT, MODEL_FOLDER
-from clozekit.workflow.export.folder import write_manifest
 
 WORKLOADS = {"short": ("sst2", 192), "long": ("enron-spam", 16)}
 ROUNDS = 3

@@ -17,8 +17,8 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import clozekit
+from clozekit.blend.views.reuse import reusing_features
 from clozekit.runtime.review import Review
-from clozekit.views.reuse import reusing_features
 
 TEST_ROWS, OUT_OF_SCOPE_ROWS = 500, 500
 GIBBERISH = ["asdfgh", "?", "qwerty", "zxcvbn", "!!!", "12345", "jjjjjj", "sdfsdf sdf", "#REF!", "null"]

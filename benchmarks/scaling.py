@@ -1,9 +1,9 @@
 """Whether time and memory grow linearly with the number of rows: python benchmarks/scaling.py"""
 
 from clozekit import ManualPromptClassifier
-from clozekit.data.sources.datasets import Dataset, load_dataset
 from clozekit.data.splits import k_shot_split, stratified_sample
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.datasets import Dataset, load_dataset
+from clozekit.io.table import ReadOptions
 from speed import Result, isolated
 
 MODEL = "distilbert/distilroberta-base"

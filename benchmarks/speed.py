@@ -25,13 +25,13 @@ import baselines
 import ceiling
 from clozekit import ManualPromptClassifier
 from clozekit.data.examples import Examples
-from clozekit.data.sources.datasets import load_dataset
 from clozekit.data.splits import Split, k_shot_split, stratified_sample
-from clozekit.engine.checkpoint import load_tokenizer, quiet_transformers
-from clozekit.engine.hardware import Hardware
-from clozekit.files.table import ReadOptions
-from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.io.sources.datasets import load_dataset
+from clozekit.io.table import ReadOptions
+from clozekit.models.checkpoint import load_tokenizer, quiet_transformers
+from clozekit.models.hardware import Hardware
+from clozekit.templates.pattern import Pattern
+from clozekit.templates.verbalizer import Verbalizer
 
 BASE, LARGE = "FacebookAI/roberta-base", "FacebookAI/roberta-large"
 WORKLOADS = {

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import clozekit
-from clozekit.views.reuse import reusing_features
+from clozekit.blend.views.reuse import reusing_features
 
 TASKS = (
     *("app-reviews", "patient-themes", "shop-intents", "citation-intent", "drug-events", "climate-stance"),

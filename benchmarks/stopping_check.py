@@ -13,9 +13,9 @@ from torch.nn import functional as F
 from transformers import AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
 
 from clozekit import FineTuneClassifier, ManualPromptClassifier
-from clozekit.data.sources.datasets import load_dataset
 from clozekit.data.splits import distinct, k_shot_split, stratified_sample
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.datasets import load_dataset
+from clozekit.io.table import ReadOptions
 
 K, SEEDS, SCORED_ROWS = 16, (13, 21, 42), 200
 BATCH_SIZE, LEARNING_RATE, PATIENCE = 4, 2e-5, 5

@@ -10,13 +10,13 @@ from unittest.mock import patch
 
 from sklearn.metrics import accuracy_score, f1_score
 
-from clozekit.data.sources.datasets import load_dataset
 from clozekit.data.splits import distinct, k_shot_split, stratified_sample
-from clozekit.engine.backbone import Backbone
-from clozekit.engine.stopping import CRITERIA, StoppingRule
-from clozekit.engine.training import validate
-from clozekit.estimators.protocol import catalog_settings, fit_on
-from clozekit.files.table import ReadOptions
+from clozekit.evaluation.adapter import catalog_settings, fit_on
+from clozekit.io.sources.datasets import load_dataset
+from clozekit.io.table import ReadOptions
+from clozekit.models.backbone import Backbone
+from clozekit.models.stopping import CRITERIA, StoppingRule
+from clozekit.models.training import validate
 from clozekit.registry import method_class
 
 K = 16
@@ -37,7 +37,7 @@ def traced(clf, split, unused, metric):
     # Training usually holds only its own rows' word vectors, and the unused rows need the others.
     prepared = Backbone.prepared_to_train
     with (
-        patch("clozekit.engine.training.validate", validate_and_score),
+        patch("clozekit.models.training.validate", validate_and_score),
         patch.object(Backbone, "prepared_to_train", lambda backbone, words: prepared(backbone, None)),
     ):
         fit_on(split, clf)

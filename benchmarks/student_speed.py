@@ -18,7 +18,7 @@ import pandas as pd
 import torch
 
 import clozekit
-from clozekit.engine.hardware import Hardware
+from clozekit.models.hardware import Hardware
 from clozekit.runtime.graphs import import_onnxruntime
 from rival import SetFit
 from students import markdown, shuffled, timed

@@ -19,9 +19,9 @@ import pandas as pd
 
 import clozekit
 from clozekit.data.examples import Examples
-from clozekit.data.sources.reading import read_examples
 from clozekit.data.splits import distinct
-from clozekit.engine.hardware import Hardware
+from clozekit.io.sources.reading import read_examples
+from clozekit.models.hardware import Hardware
 from clozekit.registry import DEFAULT_STUDENT
 from rival import SetFit
 

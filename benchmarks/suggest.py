@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score
 
 import clozekit
-from clozekit.views.reuse import reusing_features
+from clozekit.blend.views.reuse import reusing_features
 from review import read
 
 SEEDS, ROUNDS, RANDOM_DRAWS = (13, 21, 42), 4, 3

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import clozekit
 from clozekit.api import Study
-from clozekit.views.reuse import reusing_features
+from clozekit.blend.views.reuse import reusing_features
 from rival import FrozenE5, SetFit
 
 OUT = Path(__file__).parents[1] / "results" / "unseen-tasks"

@@ -9,9 +9,9 @@ import argparse
 from sklearn.metrics import roc_auc_score
 
 from clozekit import ZeroShotClassifier
-from clozekit.data.sources.datasets import load_dataset
 from clozekit.data.splits import stratified_sample
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.datasets import load_dataset
+from clozekit.io.table import ReadOptions
 
 PAIR = "{text}? {mask}, {text_pair}"
 PROMPTS = {

@@ -14,13 +14,13 @@ from numpydoc.docscrape import NumpyDocString
 import clozekit
 from clozekit import parts
 from clozekit.api import Study
-from clozekit.heads.review import HeldOutAccuracy
-from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.evaluation.check import Check
+from clozekit.evaluation.cross_validation import Estimate
+from clozekit.methods.base.accuracy import HeldOutAccuracy
 from clozekit.runtime.answers import Answers
 from clozekit.runtime.cutoff import Cutoff
-from clozekit.workflow.check import Check
-from clozekit.workflow.cross_validation import Estimate
+from clozekit.templates.pattern import Pattern
+from clozekit.templates.verbalizer import Verbalizer
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 PUBLIC = [getattr(clozekit, name) for name in clozekit.__all__ if name != "parts"]

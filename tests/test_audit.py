@@ -5,8 +5,8 @@ import pytest
 
 from clozekit.data.audit import audit_key, audit_mask, is_audit_turn
 from clozekit.data.examples import Examples, text_id
-from clozekit.data.sources.reading import read_file
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.reading import read_file
+from clozekit.io.table import ReadOptions
 
 
 def labelled(rows):

@@ -17,9 +17,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import clozekit
 import tiny
-from clozekit.heads.label_noise import doubts
+from clozekit.evaluation.check import SUSPECT_FROM
+from clozekit.evaluation.label_noise import doubts
 from clozekit.metrics import f1_interval, wilson_interval
-from clozekit.workflow.check import SUSPECT_FROM
 
 CLASSES = ["ant", "bee", "cat"]
 

@@ -9,9 +9,9 @@ import pytest
 
 import clozekit
 import tiny
-from clozekit.estimators.tfidf import TfidfClassifier
-from clozekit.files.layout.names import AUDIT_MARK
-from clozekit.heads.novelty import GIBBERISH
+from clozekit.io.layout.names import AUDIT_MARK
+from clozekit.methods.base.novelty import GIBBERISH
+from clozekit.methods.tfidf import TfidfClassifier
 
 CLASSES = ["ant", "bee", "cat"]
 TRUTH = CLASSES * 20
@@ -150,7 +150,7 @@ def test_mistakes_are_refused(check, options, message):
 
 
 def test_the_default_method_is_checked_quickly_and_reads_each_text_once(cli, model, embedder, monkeypatch):
-    from clozekit.engine.backbone import Backbone
+    from clozekit.models.backbone import Backbone
 
     infer, windows = Backbone.in_passes, []
 

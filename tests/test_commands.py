@@ -94,7 +94,7 @@ def test_the_demo_writes_into_the_current_folder_and_says_what_its_data_is(cli, 
 def test_help_data_and_reports_need_no_torch():
     script = (
         "import sys, clozekit.cli; clozekit.cli.build_app(); assert 'numpy' not in sys.modules;"
-        "import clozekit.api, clozekit.workflow.predict, clozekit.report.plots;"
+        "import clozekit.api, clozekit.deploy.predict, clozekit.report.plots;"
         "assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -5,7 +5,13 @@ import pytest
 from scipy.stats import binom
 
 from clozekit.errors import InputError
-from clozekit.heads.review import HeldOut, cutoff_state, evidence_of, held_out_accuracy, untested_evidence
+from clozekit.methods.base.accuracy import (
+    HeldOut,
+    cutoff_state,
+    evidence_of,
+    held_out_accuracy,
+    untested_evidence,
+)
 from clozekit.runtime.cutoff import choose_cutoff
 
 

@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.estimators.tfidf import TfidfClassifier
+from clozekit.methods.tfidf import TfidfClassifier
 
 TEXTS, LABELS = tiny.reviews(200)
 NEW_TEXTS, NEW_LABELS = tiny.reviews(40, seed=1)

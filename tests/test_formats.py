@@ -9,8 +9,8 @@ import pytest
 
 import clozekit
 from clozekit.data.examples import digest
-from clozekit.data.sources.sheet import read_sheet
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.sheet import read_sheet
+from clozekit.io.table import ReadOptions
 from clozekit.web.label.answers import Answers
 from clozekit.web.label.journal import Journal
 

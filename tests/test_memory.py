@@ -9,11 +9,11 @@ import pytest
 
 import tiny
 from clozekit import FewShotClassifier, InputError, memory
-from clozekit.engine.fast.packed import PackedEncoder
-from clozekit.estimators import blend
-from clozekit.prompting.search import label_words
+from clozekit.blend import classifier
+from clozekit.blend.views import tuning
+from clozekit.methods.base import label_words
+from clozekit.models.fast.packed import PackedEncoder
 from clozekit.runtime import predictor
-from clozekit.views import tuning
 
 
 def numbered(rows, classes):
@@ -34,7 +34,7 @@ def leave_room(monkeypatch):
 
 @pytest.mark.parametrize(("classes", "cause"), [(2000, "classes"), (2, "rows")])
 def test_a_head_that_cannot_fit_is_refused_before_tuning(make, leave_room, monkeypatch, classes, cause):
-    monkeypatch.setattr(blend, "tune", None)
+    monkeypatch.setattr(classifier, "tune", None)
     leave_room(10**6)
     with pytest.raises(InputError, match=rf"^Fitting 2,000 rows in {classes:,} classes .* fewer {cause}\.$"):
         make("blend").fit(*numbered(2000, classes))

@@ -9,9 +9,14 @@ import clozekit
 
 SOURCE = Path(clozekit.__file__).parent
 LAYERS = [
-    *("__main__", "cli", "web", "api", "parts", "report", "study", "workflow", "estimators", "saving"),
-    *("views", "heads", "prompting", "engine", "prompts", "runtime", "data", "files"),
-    *("registry", "metrics", "labels", "atomic", "memory", "progress", "errors", "text"),
+    ("__main__", "cli", "web", "api", "parts"),
+    ("report", "study"),
+    ("deploy", "evaluation"),
+    ("blend", "methods", "saving"),
+    ("models", "templates"),
+    ("runtime",),
+    ("io", "data"),
+    ("registry", "metrics", "labels", "atomic", "memory", "progress", "errors", "text"),
 ]
 """From the top down."""
 MODULES = {
@@ -35,8 +40,12 @@ def imports(module):
     return {name.removeprefix("clozekit.") for name in found if name.startswith("clozekit.")}
 
 
+def package(module):
+    return module.partition(".")[0]
+
+
 def layer(module):
-    return LAYERS.index(module.partition(".")[0])
+    return next(number for number, packages in enumerate(LAYERS) if package(module) in packages)
 
 
 def test_imports_point_down_only():
@@ -44,6 +53,13 @@ def test_imports_point_down_only():
         (module, other) for module in MODULES for other in imports(module) if layer(other) < layer(module)
     ]
     assert not upward
+
+
+def test_within_a_layer_only_the_known_packages_import_an_earlier_one():
+    order = [name for packages in LAYERS for name in packages]
+    pairs = {(package(module), package(other)) for module in MODULES for other in imports(module)}
+    backward = {(first, second) for first, second in pairs if order.index(second) < order.index(first)}
+    assert backward == {("methods", "blend"), ("saving", "blend"), ("saving", "methods"), ("data", "io")}
 
 
 def test_imports_form_no_circle():
@@ -54,14 +70,15 @@ def test_imports_form_no_circle():
 
 def test_a_study_knows_estimators_by_their_public_face_alone():
     used = {other for module in MODULES if module.startswith("study") for other in imports(module)}
-    inner = ("estimators", "saving", "views", "heads", "prompting")
-    assert {other for other in used if other.startswith(inner)} == {"estimators.protocol"}
+    inner = ("evaluation", "deploy.students", "blend", "methods", "saving", "models.networks")
+    assert {other for other in used if other.startswith(inner)} == {"evaluation.adapter"}
 
 
 def test_the_layout_in_the_manual_is_this_one():
     page = (Path(__file__).parents[1] / "docs/development.md").read_text(encoding="utf-8")
     layout = page.partition("## Layout")[2].partition("## What releases")[0]
-    first_cells = "".join(re.findall(r"^\| (`.*?) \|", layout.partition("\n## ")[0], re.M))
-    assert re.findall(r"`(\w+)", first_cells) == [name for name in LAYERS if name != "__main__"]
+    rows = re.findall(r"^\| (\d) \| (`.*?) \|", layout.partition("\n## ")[0], re.M)
+    listed = [(int(number) - 1, name) for number, cell in rows for name in re.findall(r"`(\w+)", cell)]
+    assert listed == [(layer(name), name) for packages in LAYERS for name in packages if name != "__main__"]
     paths = re.findall(r"`(?!tests/|src/)([\w/]+(?:/|\.pyi?|\.toml))`", layout)
     assert not [path for path in paths if not (SOURCE / path).exists()]

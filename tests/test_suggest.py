@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.data.sources.reading import read_examples
-from clozekit.heads.herding import herd, uncertainties
+from clozekit.evaluation.suggest.herding import herd, uncertainties
+from clozekit.io.sources.reading import read_examples
 
 TEXTS, LABELS = tiny.reviews(60)
 

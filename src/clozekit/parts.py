@@ -4,21 +4,21 @@ Of these classes' members, those in docs/api.md are promised to keep working. `s
 them.
 """
 
-from clozekit.engine.backbone import Backbone
-from clozekit.engine.batch import Batch
-from clozekit.engine.task import Task
-from clozekit.engine.training import Schedule, train
-from clozekit.estimators.prompt_classifier import PromptClassifier
-from clozekit.prompting.cloze import ClozePrompt
-from clozekit.prompting.prompt import Prompt
-from clozekit.prompting.search.label_words import choose_verbalizer
+from clozekit.blend.views.cloze import ClozeView
+from clozekit.blend.views.embedding import EmbeddingView
+from clozekit.blend.views.entailment import EntailmentView
+from clozekit.blend.views.ngrams import NgramView
+from clozekit.blend.views.view import View
+from clozekit.methods.base.label_words import choose_verbalizer
+from clozekit.methods.base.prompt_classifier import PromptClassifier
+from clozekit.models.backbone import Backbone
+from clozekit.models.batch import Batch
+from clozekit.models.networks.cloze import ClozePrompt
+from clozekit.models.networks.prompt import Prompt
+from clozekit.models.task import Task
+from clozekit.models.training import Schedule, train
 from clozekit.registry import register
 from clozekit.runtime.tokens import Role
-from clozekit.views.cloze import ClozeView
-from clozekit.views.embedding import EmbeddingView
-from clozekit.views.entailment import EntailmentView
-from clozekit.views.ngrams import NgramView
-from clozekit.views.view import View
 
 __all__ = [
     "Backbone",

@@ -17,31 +17,31 @@ DEFAULT_MODEL = "FacebookAI/roberta-base"
 DEFAULT_STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
 
 METHODS = {
-    "blend": "clozekit.estimators.blend:FewShotClassifier",
-    "finetune": "clozekit.estimators.finetune:FineTuneClassifier",
-    "manual": "clozekit.estimators.manual:ManualPromptClassifier",
-    "autoprompt": "clozekit.estimators.autoprompt:AutoPromptClassifier",
-    "dart": "clozekit.estimators.dart:DartClassifier",
-    "refine": "clozekit.estimators.refine:RefinedPromptClassifier",
-    "lmbff": "clozekit.estimators.lmbff:LMBFFClassifier",
-    "pet": "clozekit.estimators.pet:PETClassifier",
-    "softprompt": "clozekit.estimators.softprompt:SoftPromptClassifier",
-    "ptuning": "clozekit.estimators.ptuning:PTuningClassifier",
-    "prefix": "clozekit.estimators.prefix:PrefixTuningClassifier",
-    "ptr": "clozekit.estimators.ptr:PTRClassifier",
-    "zeroshot": "clozekit.estimators.zeroshot:ZeroShotClassifier",
-    "tfidf": "clozekit.estimators.tfidf:TfidfClassifier",
+    "blend": "clozekit.blend.classifier:FewShotClassifier",
+    "finetune": "clozekit.methods.finetune:FineTuneClassifier",
+    "manual": "clozekit.methods.manual:ManualPromptClassifier",
+    "autoprompt": "clozekit.methods.autoprompt:AutoPromptClassifier",
+    "dart": "clozekit.methods.dart:DartClassifier",
+    "refine": "clozekit.methods.refine:RefinedPromptClassifier",
+    "lmbff": "clozekit.methods.lmbff:LMBFFClassifier",
+    "pet": "clozekit.methods.pet:PETClassifier",
+    "softprompt": "clozekit.methods.softprompt:SoftPromptClassifier",
+    "ptuning": "clozekit.methods.ptuning:PTuningClassifier",
+    "prefix": "clozekit.methods.prefix:PrefixTuningClassifier",
+    "ptr": "clozekit.methods.ptr:PTRClassifier",
+    "zeroshot": "clozekit.methods.zeroshot:ZeroShotClassifier",
+    "tfidf": "clozekit.methods.tfidf:TfidfClassifier",
 }
 STUDENTS = {
-    "student": "clozekit.estimators.student:EncoderStudent",
-    "static": "clozekit.estimators.static:StaticStudent",
+    "student": "clozekit.deploy.students.encoder:EncoderStudent",
+    "static": "clozekit.deploy.students.static:StaticStudent",
 }
 """They are saved and loaded as methods are, but only `distill` fits them."""
 VIEWS = {
-    "cloze": "clozekit.views.cloze:ClozeView",
-    "embedding": "clozekit.views.embedding:EmbeddingView",
-    "entailment": "clozekit.views.entailment:EntailmentView",
-    "ngrams": "clozekit.views.ngrams:NgramView",
+    "cloze": "clozekit.blend.views.cloze:ClozeView",
+    "embedding": "clozekit.blend.views.embedding:EmbeddingView",
+    "entailment": "clozekit.blend.views.entailment:EntailmentView",
+    "ngrams": "clozekit.blend.views.ngrams:NgramView",
 }
 
 Class = TypeVar("Class", bound=type)

@@ -4,13 +4,13 @@ import pytest
 import torch
 
 import tiny
-from clozekit.engine.backbone import Backbone
-from clozekit.engine.batch import Batch
-from clozekit.engine.checkpoint import load_model, load_tokenizer
-from clozekit.engine.fast.architectures import MODEL_TYPES
-from clozekit.engine.hardware import Hardware
-from clozekit.prompts.pattern import Pattern
+from clozekit.models.backbone import Backbone
+from clozekit.models.batch import Batch
+from clozekit.models.checkpoint import load_model, load_tokenizer
+from clozekit.models.fast.architectures import MODEL_TYPES
+from clozekit.models.hardware import Hardware
 from clozekit.runtime.tokens import Role
+from clozekit.templates.pattern import Pattern
 
 CPU = Hardware.choose("cpu", "fp32")
 TEXTS = ["a film", "the plot", "the cast is very good and the music is quite lovely", "rather dull story"]

@@ -18,8 +18,8 @@ import torch
 import clozekit
 import tiny
 from clozekit import InputError, progress
-from clozekit.engine import hub as our_hub
-from clozekit.views import description
+from clozekit.blend.views import description
+from clozekit.models import hub as our_hub
 
 TEXTS, LABELS = tiny.reviews(16)
 COMMIT = "c" * 40

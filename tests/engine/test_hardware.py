@@ -10,10 +10,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import clozekit
 import tiny
-from clozekit.engine import attention
-from clozekit.engine.fast import layer, packed, prediction_kernels
-from clozekit.engine.hardware import Hardware, has_native_bf16
-from clozekit.prompting.cloze import ClozePrompt
+from clozekit.models import attention
+from clozekit.models.fast import layer, packed, prediction_kernels
+from clozekit.models.hardware import Hardware, has_native_bf16
+from clozekit.models.networks.cloze import ClozePrompt
 
 METHODS = ["finetune", "manual", "autoprompt", "dart", "refine", "blend"]
 needs_gpu = pytest.mark.skipif(Hardware.choose().device.type == "cpu", reason="needs a GPU")

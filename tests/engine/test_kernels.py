@@ -13,11 +13,11 @@ from torch import nn
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.engine.fast import packed
-from clozekit.engine.fast.emulated_bf16 import RoundedLinear
-from clozekit.engine.fast.prediction_kernels import Int8Linear, PrepackedLinear
-from clozekit.engine.fast.training_kernels import BufferedLinear
-from clozekit.engine.hardware import has_native_bf16
+from clozekit.models.fast import packed
+from clozekit.models.fast.emulated_bf16 import RoundedLinear
+from clozekit.models.fast.prediction_kernels import Int8Linear, PrepackedLinear
+from clozekit.models.fast.training_kernels import BufferedLinear
+from clozekit.models.hardware import has_native_bf16
 
 needs_x86 = pytest.mark.skipif(
     not (torch.cpu.get_capabilities().get("avx2") and torch.backends.mkldnn.is_available()),

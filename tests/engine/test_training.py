@@ -6,10 +6,10 @@ from torch.nn import functional as F
 
 import tiny
 from clozekit import InputError
-from clozekit.engine.backbone import Backbone
-from clozekit.engine.hardware import Hardware
-from clozekit.engine.labelled import Labelled
-from clozekit.engine.training import Schedule, train
+from clozekit.models.backbone import Backbone
+from clozekit.models.hardware import Hardware
+from clozekit.models.labelled import Labelled
+from clozekit.models.training import Schedule, train
 from clozekit.parts import ClozePrompt, Role
 
 WORDS = [270, 280]

@@ -9,12 +9,12 @@ from transformers import AutoModel, AutoTokenizer
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.engine import backbone
-from clozekit.engine.checkpoint import load_model
-from clozekit.estimators import blend_fit
-from clozekit.heads import blend as head
-from clozekit.views.cloze import ClozeView
-from clozekit.views.embedding import EmbeddingView
+from clozekit.blend import fit as blend_fit
+from clozekit.blend import head
+from clozekit.blend.views.cloze import ClozeView
+from clozekit.blend.views.embedding import EmbeddingView
+from clozekit.models import backbone
+from clozekit.models.checkpoint import load_model
 
 TEXTS, LABELS = tiny.reviews(64)
 both_efforts = pytest.mark.parametrize("effort", ["quick", "default"])
@@ -140,7 +140,7 @@ def test_a_search_never_trains_it_on_the_rows_that_score_it(
     cli, model, embedder, reviews_csv, tmp_path, monkeypatch
 ):
     heads, fit_ridge = [], head.fit_ridge
-    monkeypatch.setattr("clozekit.estimators.blend_fit.self_train", lambda data, fit, *more: fit.head)
+    monkeypatch.setattr("clozekit.blend.fit.self_train", lambda data, fit, *more: fit.head)
     monkeypatch.setattr(head, "fit_ridge", lambda *a: heads.append(len(a[1])) or fit_ridge(*a))
     settings = ["--model", model, "--set", f"embedder={embedder}", "--set", "effort=quick"]
     command = ["tune", reviews_csv, "--methods", "blend", "--k", "4", "--seeds", "13", *settings]

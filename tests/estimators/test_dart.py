@@ -3,8 +3,8 @@ import pytest
 import torch
 
 import tiny
+from clozekit.methods.dart_prompt import fluency_loss, hide_some_text
 from clozekit.parts import Role
-from clozekit.prompting.dart import fluency_loss, hide_some_text
 
 TEXTS, LABELS = tiny.reviews(16)
 PROMPT = {"template": tiny.TEMPLATE, "verbalizer": {"negative": "bad", "positive": ["good", "goodish"]}}

@@ -11,9 +11,9 @@ import torch
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.engine import checkpoint
-from clozekit.engine.hub import model_revision
-from clozekit.views.embedding import EmbeddingView
+from clozekit.blend.views.embedding import EmbeddingView
+from clozekit.models import checkpoint
+from clozekit.models.hub import model_revision
 
 TEXTS, LABELS = tiny.reviews(24)
 SAMPLES = [*TEXTS[:5], "It was GOOD, Yes", "the film is very dull " * 40]
@@ -139,7 +139,7 @@ def test_each_text_of_a_pair_gets_the_prompt(view, described):
 
 
 def test_tuning_reads_what_prediction_does(make, view, described):
-    from clozekit.engine.training import Schedule
+    from clozekit.models.training import Schedule
 
     estimator, tuned = make("blend"), view(described)
     task = estimator.check_input(TEXTS, LABELS)

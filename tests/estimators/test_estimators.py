@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import tiny
-from clozekit.estimators import trained_classifier
+from clozekit.methods.base import trained_classifier
 
 every_method = pytest.mark.parametrize(
     "method", ["finetune", "manual", "autoprompt", "dart", "refine", "blend"]

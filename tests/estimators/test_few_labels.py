@@ -13,13 +13,13 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 import clozekit
 import tiny
 from clozekit import InputError
+from clozekit.blend import inputs as blend_input
+from clozekit.blend.reranking import fit_shortlist, prior_shortlist
+from clozekit.blend.self_training import surest_rows
+from clozekit.blend.views.entailment import EntailmentView
 from clozekit.data.class_names import class_texts
-from clozekit.estimators import blend_input
-from clozekit.heads.reranking import fit_shortlist, prior_shortlist
-from clozekit.heads.self_training import surest_rows
 from clozekit.parts import View
 from clozekit.runtime.shortlist import Shortlist
-from clozekit.views.entailment import EntailmentView
 
 TEXTS, LABELS = tiny.reviews(200)
 TEST = tiny.reviews(200, seed=1)

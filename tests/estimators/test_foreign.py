@@ -15,9 +15,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import clozekit
 from clozekit import InputError
-from clozekit.estimators.protocol import by_class, classes_of, predict_labels, predict_probabilities
-from clozekit.estimators.teacher import Teacher
-from clozekit.workflow.predictions import predictions_of
+from clozekit.deploy.students.teacher import Teacher
+from clozekit.evaluation.adapter import by_class, classes_of, predict_labels, predict_probabilities
+from clozekit.evaluation.predictions import predictions_of
 
 TEXTS = [f"{word} number{number}" for number in range(10) for word in ("film", "plot")]
 MATRIX = np.array([[0, 1, "film" in text, "plot" in text] for text in TEXTS])

@@ -200,7 +200,7 @@ def test_predicting_says_how_many_texts_it_truncated(make, method, caplog):
 
 
 def test_the_commands_give_one_total_of_truncated_texts(cli, untrained, tmp_path, monkeypatch):
-    monkeypatch.setattr("clozekit.files.table.CHUNK_ROWS", 4)
+    monkeypatch.setattr("clozekit.io.table.CHUNK_ROWS", 4)
     untrained.fit(TEXTS, LABELS).save(tmp_path / "saved")
     texts = [text * 80 if number % 6 == 0 else text for number, text in enumerate(TEXTS)]
     pd.DataFrame({"text": texts, "label": LABELS}).to_csv(tmp_path / "rows.csv")

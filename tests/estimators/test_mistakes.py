@@ -6,7 +6,7 @@ import pytest
 
 import tiny
 from clozekit import InputError
-from clozekit.engine import backbone
+from clozekit.models import backbone
 
 X, Y = ["good film", "bad film", "fine plot"], ["pos", "neg", "pos"]
 

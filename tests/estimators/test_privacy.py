@@ -10,10 +10,10 @@ from safetensors.numpy import load_file
 
 import clozekit
 import tiny
-from clozekit.heads.novelty import References, typical_distances
+from clozekit.blend.views.ngrams import NgramView
+from clozekit.methods.base.novelty import References, typical_distances
 from clozekit.runtime.novelty import directions, nearest_distances
 from clozekit.runtime.words import WordTokenizer
-from clozekit.views.ngrams import NgramView
 
 SAMPLES = Path(__file__).parents[1] / "formats"
 SAME_VECTOR = 1e-4

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tiny
+from clozekit.methods.refine_search import refine
 from clozekit.parts import Role
-from clozekit.prompting.search.refinement import refine
-from clozekit.prompts.template import Template
+from clozekit.templates.template import Template
 
 TEXTS, LABELS = tiny.reviews(32)
 PROMPT = {"template": tiny.TEMPLATE, "verbalizer": tiny.VERBALIZER}

@@ -5,9 +5,9 @@ import pytest
 
 import clozekit
 import tiny
-from clozekit.engine.backbone import Backbone
-from clozekit.views.reuse import reusing_features
-from clozekit.views.vector_cache import VectorCache
+from clozekit.blend.views.reuse import reusing_features
+from clozekit.blend.views.vector_cache import VectorCache
+from clozekit.models.backbone import Backbone
 
 X, y = tiny.reviews(24)
 

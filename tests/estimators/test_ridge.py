@@ -4,9 +4,9 @@ import torch
 from sklearn.linear_model import Ridge
 from torch.nn import functional as F
 
-from clozekit.heads import ridge
-from clozekit.heads.calibration import Calibration, fit_calibration, prior_calibration
-from clozekit.heads.features import NameTrust, ViewFeatures
+from clozekit.blend import ridge
+from clozekit.blend.calibration import Calibration, fit_calibration, prior_calibration
+from clozekit.blend.features import NameTrust, ViewFeatures
 
 CLASSES, WIDTH = 4, 30
 MEANS = torch.randn(CLASSES, WIDTH, generator=torch.Generator().manual_seed(0))

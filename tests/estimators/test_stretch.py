@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from clozekit.heads.features import ViewFeatures
-from clozekit.heads.ridge import fit_ridge, joined
-from clozekit.heads.stretch import fit_stretch
+from clozekit.blend.features import ViewFeatures
+from clozekit.blend.ridge import fit_ridge, joined
+from clozekit.blend.stretch import fit_stretch
 
 
 def two_clusters(count, seed):

@@ -8,8 +8,8 @@ from sklearn.linear_model import Ridge
 
 import clozekit
 import tiny
-from clozekit.heads.features import ViewFeatures
-from clozekit.heads.ridge import fit_ridge
+from clozekit.blend.features import ViewFeatures
+from clozekit.blend.ridge import fit_ridge
 
 TEXTS, LABELS = tiny.reviews(100)
 SHUFFLED = np.random.RandomState(0).permutation(LABELS).tolist()

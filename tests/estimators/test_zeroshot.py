@@ -4,7 +4,7 @@ import pytest
 import clozekit
 import tiny
 from clozekit import InputError, ZeroShotClassifier
-from clozekit.engine import backbone
+from clozekit.models import backbone
 
 TEXTS, LABELS = tiny.reviews(32)
 NAMES = ["negative", "positive"]

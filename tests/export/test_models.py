@@ -6,7 +6,7 @@ import torch
 
 import clozekit
 import tiny
-from clozekit.estimators.tfidf import TfidfClassifier
+from clozekit.methods.tfidf import TfidfClassifier
 from clozekit.runtime.exported import ExportedModel
 
 TEXTS, LABELS = tiny.reviews(24)

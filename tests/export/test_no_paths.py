@@ -10,7 +10,7 @@ from sklearn.base import clone
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.views.embedding import EmbeddingView
+from clozekit.blend.views.embedding import EmbeddingView
 
 OWNER = "annas-home"
 TEXTS, LABELS = tiny.reviews(60)

@@ -9,7 +9,7 @@ import pytest
 
 import clozekit
 import tiny
-from clozekit.estimators.tfidf import TfidfClassifier
+from clozekit.methods.tfidf import TfidfClassifier
 from serving import running
 
 TEXT = "the caf\u00e9 is good\nthe r\u00f4le is dull\n\ud55c"

@@ -3,8 +3,8 @@
 import pytest
 
 from clozekit import InputError
-from clozekit.data.sources.reading import read_examples
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.reading import read_examples
+from clozekit.io.table import ReadOptions
 
 TWO_TEXTS = "".join(f"Is it day {n} yet?,It is day {n} now,{'yes' if n % 2 else 'no'}\n" for n in range(6))
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from clozekit import InputError
-from clozekit.data.sources.reading import read_examples, read_file
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.reading import read_examples, read_file
+from clozekit.io.table import ReadOptions
 
 SAMPLES = Path(__file__).parent / "samples"
 TEXTS = [f"This is the text of row {row}" for row in range(8)]

@@ -32,8 +32,8 @@ class Spy(BaseEstimator):
 
 @pytest.fixture
 def fit(cli, write, tmp_path, monkeypatch):
-    monkeypatch.setattr("clozekit.workflow.fit.method_class", lambda method: Spy)
-    monkeypatch.setattr("clozekit.workflow.fit.save", lambda *arguments, **options: None)
+    monkeypatch.setattr("clozekit.evaluation.fit_file.method_class", lambda method: Spy)
+    monkeypatch.setattr("clozekit.evaluation.fit_file.save", lambda *arguments, **options: None)
     Spy.fits.clear()
 
     def fit(content, *options, name="a.csv"):

@@ -13,10 +13,10 @@ import pandas as pd
 import pytest
 
 from clozekit import InputError
-from clozekit.data.sources.reading import read_examples
-from clozekit.files import limits
-from clozekit.files.formats.folders import split_files
-from clozekit.files.table import ReadOptions
+from clozekit.io import limits
+from clozekit.io.formats.folders import split_files
+from clozekit.io.sources.reading import read_examples
+from clozekit.io.table import ReadOptions
 
 TEXTS = [
     "The café was good, really",

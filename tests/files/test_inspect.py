@@ -40,5 +40,5 @@ def test_a_missing_file_is_one_line(cli):
 
 
 def test_files_need_no_torch():
-    code = "import sys, clozekit.workflow.predict; print('torch' in sys.modules)"
+    code = "import sys, clozekit.deploy.predict; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

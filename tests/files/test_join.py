@@ -2,8 +2,8 @@
 
 import pytest
 
-from clozekit.data.sources.reading import read_file
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.reading import read_file
+from clozekit.io.table import ReadOptions
 
 SHEET = "Title,body,note,label\nGood, Very fine ,Thanks,a\n,Only a body,,b\n , ,,a\n"
 

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from clozekit import InputError
-from clozekit.data.sources.reading import read_examples
+from clozekit.io.sources.reading import read_examples
 from clozekit.labels import MAX_CLASSES, matching_class
 
 

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from clozekit import InputError
-from clozekit.data.sources.datasets import load_dataset
-from clozekit.data.sources.reading import read_examples, read_file
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.datasets import load_dataset
+from clozekit.io.sources.reading import read_examples, read_file
+from clozekit.io.table import ReadOptions
 
 MULTI = ReadOptions(multi_label=True)
 LISTS = [["bug", "billing"], ["bug"], [], None, ["billing", "login", "bug"]]

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from clozekit import InputError
-from clozekit.files import table
+from clozekit.io import table
 from clozekit.runtime.answers import Answers
 
 

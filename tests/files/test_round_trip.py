@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clozekit.files.formats import open_tables
-from clozekit.files.table import ReadOptions, Table, as_string
-from clozekit.files.writing import prepared_for, write_table
+from clozekit.io.formats import open_tables
+from clozekit.io.table import ReadOptions, Table, as_string
+from clozekit.io.writing import prepared_for, write_table
 
 HEADER = ("id", "text", "label")
 AWKWARD = [*"\"',;|\t\r\n\0 =\\\ufeff\u2028", "\r\n", "NA", "007", "_x000D_", "text", "label"]

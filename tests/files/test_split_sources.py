@@ -5,8 +5,8 @@ import json
 import pytest
 
 from clozekit import InputError
-from clozekit.data.sources.datasets import evaluation_rows, load_dataset, training_data
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.datasets import evaluation_rows, load_dataset, training_data
+from clozekit.io.table import ReadOptions
 
 TRAIN = [[f"Training text number {row}", "ab"[row % 2]] for row in [0, 1, 2, 3, 4, 5, 5]]
 TEST = [["training  text NUMBER 0", "a"], ["A text that is new", "b"]]

@@ -10,7 +10,7 @@ import pytest
 
 from clozekit import InputError
 from clozekit.cli import main
-from clozekit.data.sources.reading import read_examples
+from clozekit.io.sources.reading import read_examples
 
 FORMULAS = [
     *[

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 import tiny
-from clozekit.data.sources.sheet import read_sheet
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.sheet import read_sheet
+from clozekit.io.table import ReadOptions
 from clozekit.web.label.journal import Journal
 from clozekit.web.label.session import Session
 

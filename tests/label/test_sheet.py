@@ -3,9 +3,9 @@
 import pandas as pd
 import pytest
 
-from clozekit.data.sources.sheet import read_sheet
-from clozekit.files.table import ReadOptions
-from clozekit.files.writing import prepared_for, write_table
+from clozekit.io.sources.sheet import read_sheet
+from clozekit.io.table import ReadOptions
+from clozekit.io.writing import prepared_for, write_table
 
 TEXTS = ["the app crashes", "I was charged twice", "where is my invoice", "it will not start"]
 

@@ -12,7 +12,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.engine.backbone import Backbone
+from clozekit.models.backbone import Backbone
 
 METHODS = ["lmbff", "pet", "softprompt", "ptuning", "prefix", "ptr"]
 TEXTS, LABELS = tiny.reviews(16)

@@ -8,9 +8,9 @@ import transformers
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.prompting.demonstrations import Pool
-from clozekit.prompting.search.t5_templates import generate_templates
-from clozekit.prompts.pattern import Pattern
+from clozekit.methods.lmbff_demonstrations import Pool
+from clozekit.methods.lmbff_templates import generate_templates
+from clozekit.templates.pattern import Pattern
 
 TEXTS, LABELS = tiny.reviews(16)
 PROMPT = {"template": tiny.TEMPLATE, "verbalizer": tiny.VERBALIZER}

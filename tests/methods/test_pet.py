@@ -5,9 +5,10 @@ from torch.nn import functional as F
 
 import clozekit
 import tiny
-from clozekit.engine.labelled import Labelled
-from clozekit.estimators import pet, trained_classifier
-from clozekit.prompting.soft_labels import grown, others_logits, soft_labelled
+from clozekit.methods import pet
+from clozekit.methods.base import trained_classifier
+from clozekit.methods.pet_soft_labels import grown, others_logits, soft_labelled
+from clozekit.models.labelled import Labelled
 
 TEXTS, LABELS = tiny.reviews(16)
 UNLABELLED = tiny.reviews(200, seed=3)[0]

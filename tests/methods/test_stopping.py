@@ -6,7 +6,7 @@ import pytest
 
 import clozekit
 import tiny
-from clozekit.engine import training
+from clozekit.models import training
 from clozekit.parts import Schedule
 from clozekit.registry import method_class
 from clozekit.study.planning.design import read_study_file

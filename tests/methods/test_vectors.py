@@ -9,9 +9,9 @@ import torch
 
 import tiny
 from clozekit import InputError, ZeroShotClassifier
-from clozekit.engine.hardware import Hardware
+from clozekit.models.hardware import Hardware
 from clozekit.parts import Backbone, Batch, Role
-from clozekit.prompts.pattern import Pattern
+from clozekit.templates.pattern import Pattern
 
 TEXTS, LABELS = tiny.reviews(16)
 PROMPT = {"template": tiny.TEMPLATE, "verbalizer": tiny.VERBALIZER}

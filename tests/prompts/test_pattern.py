@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 import tiny
 from clozekit import InputError
-from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.template import Template
 from clozekit.runtime.tokens import Role
+from clozekit.templates.pattern import Pattern
+from clozekit.templates.template import Template
 
 FIELDS = ["text", "text_pair"]
 

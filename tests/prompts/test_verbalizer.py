@@ -2,9 +2,9 @@ import pytest
 
 import tiny
 from clozekit import InputError
-from clozekit.prompts.piece_tokenizer import PieceTokenizer
-from clozekit.prompts.verbalizer import checked_words, label_tokens, names_as_words
 from clozekit.runtime.pieces import Joint
+from clozekit.templates.piece_tokenizer import PieceTokenizer
+from clozekit.templates.verbalizer import checked_words, label_tokens, names_as_words
 
 
 def spelt(tokenizer, verbalizer, joint=Joint.SPACE):

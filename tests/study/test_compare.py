@@ -149,7 +149,7 @@ def test_a_failed_run_is_recorded_the_others_go_on_and_it_is_tried_again(
 
 
 def test_no_model_outlives_its_run(make):
-    from clozekit.engine.backbone import Backbone
+    from clozekit.models.backbone import Backbone
 
     def live():
         return sum(type(thing) is Backbone for thing in gc.get_objects())

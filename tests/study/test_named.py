@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 
 import clozekit
-from clozekit.data.sources.catalog import catalog
-from clozekit.data.sources.named import load_named
-from clozekit.prompts.template import Template
+from clozekit.io.sources.catalog import catalog
+from clozekit.io.sources.named import load_named
 from clozekit.study.storage.store import Store
+from clozekit.templates.template import Template
 
 # From the data sets' cards: the hub's id, its configuration, text columns, label column, and test split.
 HUB = {

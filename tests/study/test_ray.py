@@ -12,10 +12,10 @@ from unittest.mock import Mock
 import pytest
 
 import tiny
+from clozekit.deploy import ray_connection
 from clozekit.errors import InputError
 from clozekit.study.running import cluster
 from clozekit.study.storage.store import Store
-from clozekit.workflow import ray_connection
 
 GB = 2**30
 HEAD = {"CPU": 64, "memory": 256 * GB}

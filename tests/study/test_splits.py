@@ -7,8 +7,6 @@ import clozekit
 from clozekit import InputError
 from clozekit.data.examples import Examples, text_key
 from clozekit.data.repeats import merged
-from clozekit.data.sources import datasets
-from clozekit.data.sources.datasets import load_dataset
 from clozekit.data.splits import (
     distinct,
     folds,
@@ -19,7 +17,9 @@ from clozekit.data.splits import (
     stratified_sample,
     with_unlabelled,
 )
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources import datasets
+from clozekit.io.sources.datasets import load_dataset
+from clozekit.io.table import ReadOptions
 from clozekit.study.storage.store import Store
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sklearn.base import BaseEstimator
 
-from clozekit.estimators.tfidf import TfidfClassifier
+from clozekit.methods.tfidf import TfidfClassifier
 from tiny import GOOD
 
 SEEN = []

@@ -90,8 +90,8 @@ def save_model(folder, kind="roberta", **changes):
 def cloze_prompt(backbone, tokens):
     """The toy template, with label words given as token ids."""
     from clozekit.parts import ClozePrompt
-    from clozekit.prompts.pattern import Pattern
-    from clozekit.prompts.verbalizer import Verbalizer
+    from clozekit.templates.pattern import Pattern
+    from clozekit.templates.verbalizer import Verbalizer
 
     pattern = Pattern(backbone.tokenizer, ["text"], 64, TEMPLATE)
     return ClozePrompt(backbone, pattern, Verbalizer.from_tokens(range(len(tokens)), tokens, pattern))
@@ -99,7 +99,7 @@ def cloze_prompt(backbone, tokens):
 
 def saved_settings(estimator):
     """Its settings as a saved model keeps them: without the folders of these models."""
-    from clozekit.engine.hub import LOCAL_PATH
+    from clozekit.models.hub import LOCAL_PATH
 
     settings = estimator.get_params().items()
     return {name: LOCAL_PATH if Path(str(value)).is_absolute() else value for name, value in settings}

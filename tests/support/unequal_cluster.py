@@ -8,7 +8,7 @@ import socket
 import sys
 from contextlib import suppress
 
-from clozekit.workflow.ray_connection import LOCAL_VARIABLES, without_dashboard_process
+from clozekit.deploy.ray_connection import LOCAL_VARIABLES, without_dashboard_process
 
 os.environ.update(LOCAL_VARIABLES)
 from ray.cluster_utils import Cluster  # Ray reads those variables when it is imported.

@@ -51,10 +51,10 @@ def check(
     file_options: FileOptions,
 ) -> None:
     """Estimate accuracy from a file's labelled rows, and find the labels that look wrong."""
+    from clozekit.evaluation.check_file import file_check
     from clozekit.report.check.folder import CheckFolder
     from clozekit.report.check.summary import summary
     from clozekit.report.check.text import check_text
-    from clozekit.workflow.check_file import file_check
 
     given = o.parse_settings(
         settings,

@@ -36,8 +36,8 @@ def distill(
     file_options: FileOptions,
 ) -> None:
     """Teach a small, fast model to answer as a saved one does."""
+    from clozekit.deploy.distill import distill_saved
     from clozekit.saving.location import model_folder
-    from clozekit.workflow.distill import distill_saved
 
     teacher = model_folder(directory)
     student = distill_saved(

@@ -28,11 +28,11 @@ def evaluate(
     file_options: FileOptions,
 ) -> None:
     """Score a saved model on labelled rows."""
+    from clozekit.evaluation.evaluate import evaluate_saved, scored_classes
     from clozekit.report.check.text import class_lines, mistakes_text
     from clozekit.report.check.wording import score_titles
     from clozekit.saving.location import model_folder
     from clozekit.saving.manifest import is_model_file
-    from clozekit.workflow.evaluation import evaluate_saved, scored_classes
 
     if out and is_model_file(out):
         raise InputError(f"{out} is part of a saved model. Give --out another name.")

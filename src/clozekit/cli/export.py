@@ -23,8 +23,8 @@ def export(
     file_options: FileOptions,
 ) -> None:
     """Write a folder that predicts and serves with ONNX Runtime, without torch."""
+    from clozekit.deploy.export import export_saved
     from clozekit.saving.location import model_folder
-    from clozekit.workflow.export import export_saved
 
     options = file_options.read_options()
     saved = model_folder(directory)

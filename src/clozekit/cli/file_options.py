@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from clozekit.files.table import ReadOptions
+from clozekit.io.table import ReadOptions
 
 Command = Callable[..., None]
 

@@ -42,8 +42,8 @@ def fit(
     file_options: FileOptions,
 ) -> None:
     """Train a classifier on a file's rows, and save it."""
-    from clozekit.workflow.cross_validation import estimate_on
-    from clozekit.workflow.fit import fit_and_save
+    from clozekit.evaluation.cross_validation import estimate_on
+    from clozekit.evaluation.fit_file import fit_and_save
 
     given = o.parse_settings(
         settings,

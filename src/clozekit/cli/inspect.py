@@ -19,8 +19,8 @@ def inspect(
     as_json: o.AsJson = False,
 ) -> None:
     """Show how a file is read: its columns, classes, skipped rows and repeats."""
-    from clozekit.data.sources.datasets import readings
-    from clozekit.data.sources.summary import summarize
+    from clozekit.io.sources.datasets import readings
+    from clozekit.io.sources.summary import summarize
 
     options = file_options.read_options()
     splits = readings(data, options)

@@ -50,9 +50,9 @@ def predict(
     file_options: FileOptions,
 ) -> None:
     """Write a file's rows again, with a prediction and a confidence for each."""
-    from clozekit.data.sources.datasets import file_to_predict
+    from clozekit.deploy.predict import Goal, predict_file
+    from clozekit.io.sources.datasets import file_to_predict
     from clozekit.saving.manifest import is_model_file
-    from clozekit.workflow.predict import Goal, predict_file
 
     if out and is_model_file(out):
         raise InputError(f"{out} is part of a saved model. Give --out another name.")
@@ -62,8 +62,8 @@ def predict(
     options = file_options.read_options()
     device, precision = device or "auto", precision or "auto"
     if ray is not None:
+        from clozekit.deploy.predict_on_ray import Workers, predict_on_ray
         from clozekit.saving.location import model_folder
-        from clozekit.workflow.predict_on_ray import Workers, predict_on_ray
 
         workers = Workers(ray, model_folder(directory), device, precision, cpus_per_worker)
         predict_on_ray(Path(data), options, out, workers, verbatim, goal)

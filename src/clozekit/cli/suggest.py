@@ -36,7 +36,7 @@ def suggest(
     """Choose the rows of a file that are the most useful to label next."""
     from dataclasses import replace
 
-    from clozekit.workflow.suggest.file import suggest_file
+    from clozekit.evaluation.suggest.file import suggest_file
 
     names = o.parse_names(labels)
     options = file_options.read_options()

@@ -1,1 +1,1 @@
-"""Labelled examples, where they come from, and their splits. Needs no torch."""
+"""Labelled examples, callers' `X` and `y`, and splits. Needs no torch."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from clozekit.errors import InputError, listing
-from clozekit.files.layout.names import INDEXES, LABELS, PAIRS, TEXTS, name_key
+from clozekit.io.layout.names import INDEXES, LABELS, PAIRS, TEXTS, name_key
 from clozekit.progress import log
 
 

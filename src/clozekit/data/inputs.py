@@ -13,7 +13,7 @@ from clozekit.data.examples import Examples, Row
 from clozekit.data.label_inputs import as_labels
 from clozekit.data.sequences import as_list, has_column_names, is_missing, to_pandas
 from clozekit.errors import InputError, listing
-from clozekit.files.layout.texts import joined
+from clozekit.io.layout.texts import joined
 from clozekit.labels import Label
 from clozekit.text import normalised
 

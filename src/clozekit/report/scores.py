@@ -4,7 +4,7 @@ from collections import Counter
 
 import pandas as pd
 
-from clozekit.data.sources.catalog import catalog
+from clozekit.io.sources.catalog import catalog
 from clozekit.report import paper
 from clozekit.report.table import ReportTable, TableCell
 from clozekit.report.wording import counted, mean_and_std, metric_name, points, span

@@ -21,7 +21,7 @@ _GIBBERISH_WEIGHT = 2.0
 
 
 class Review:
-    """`state` is an estimator's `review_`: a flat dict of numeric arrays, from `heads/review.py`.
+    """`state` is an estimator's `review_`: a flat dict of numeric arrays, from `methods/base/accuracy.py`.
 
     The methods take the `vectors` of a batch, which are one array for each of the network's views.
     """

@@ -8,11 +8,11 @@ from huggingface_hub import ModelCardData, metadata_load
 from yaml import YAMLError
 
 from clozekit import __version__
-from clozekit.engine.hub import find_card, is_downloaded
+from clozekit.blend.views.view import View, model_names
 from clozekit.metrics import wilson_interval
+from clozekit.models.hub import find_card, is_downloaded
 from clozekit.saving.privacy import privacy_notice
 from clozekit.text import printable
-from clozekit.views.view import View, model_names
 
 _MOST_CLASSES = 200
 _LOCAL = "A model from a local folder"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from clozekit import __version__, registry
-from clozekit.engine.hardware import Hardware
 from clozekit.errors import InputError, first_line
 from clozekit.memory import is_out_of_memory
+from clozekit.models.hardware import Hardware
 from clozekit.runtime.encoder import Floats
 from clozekit.runtime.manifest import set_task, task_state
 from clozekit.saving.card import model_card

@@ -5,7 +5,7 @@ Format 1 had one flat "state", and no checksum of the manifest itself.
 
 from typing import Any
 
-from clozekit.prompts.template import Template
+from clozekit.templates.template import Template
 
 _METHODS = ("autoprompt", "blend", "dart", "finetune", "manual", "refine", "zeroshot")
 

@@ -24,7 +24,7 @@ def model_folder(name: str | os.PathLike[str]) -> Path:
 
 def _downloaded(repository: str, revision: str | None) -> Path:
     """The files that the manifest lists, all of one commit. The cache names their folder for the commit."""
-    from clozekit.engine.hub import (
+    from clozekit.models.hub import (
         UnreachableError,
         cannot_load,
         fetch,

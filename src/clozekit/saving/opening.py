@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from clozekit.engine.hardware import Hardware
 from clozekit.errors import InputError, first_line
-from clozekit.heads.novelty import GIBBERISH
 from clozekit.memory import is_out_of_memory, memory_errors_explained
+from clozekit.methods.base.novelty import GIBBERISH
+from clozekit.models.hardware import Hardware
+from clozekit.models.networks.prompt import Prompt
 from clozekit.progress import log
-from clozekit.prompting.prompt import Prompt
 from clozekit.runtime.novelty import directions
 from clozekit.runtime.older import migrated_review
 from clozekit.saving.estimator import restore, sample_logits

@@ -17,16 +17,16 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from clozekit import registry
-from clozekit.engine.backbone import Backbone
-from clozekit.engine.checkpoint import load_embedder, load_sequence_classifier, quiet_transformers
-from clozekit.engine.hardware import Hardware
-from clozekit.engine.hub import LOCAL_PATH, is_hub_name
+from clozekit.blend.views.view import View
 from clozekit.errors import InputError
-from clozekit.prompts.pattern import Pattern
-from clozekit.prompts.verbalizer import Verbalizer
+from clozekit.models.backbone import Backbone
+from clozekit.models.checkpoint import load_embedder, load_sequence_classifier, quiet_transformers
+from clozekit.models.hardware import Hardware
+from clozekit.models.hub import LOCAL_PATH, is_hub_name
 from clozekit.saving.manifest import TENSORS
 from clozekit.saving.schema import own_attributes, set_state, state_of, view_names
-from clozekit.views.view import View
+from clozekit.templates.pattern import Pattern
+from clozekit.templates.verbalizer import Verbalizer
 
 _MODEL_SETTINGS = ("model", "embedder", "entailment", "generator")
 """Each holds a hub name or a folder."""

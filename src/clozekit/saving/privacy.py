@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from clozekit.heads.novelty import Arrays, References, reference_state, typical_distances
-from clozekit.prompting.demonstrations import DemonstratedPrompt
-from clozekit.prompting.sequence_classifier import SequenceClassifier
-from clozekit.prompting.token_vectors import TokenVectors
+from clozekit.blend.network import FittedBlend
+from clozekit.blend.views.ngrams import NgramView
+from clozekit.methods.base.novelty import Arrays, References, reference_state, typical_distances
+from clozekit.methods.lmbff_demonstrations import DemonstratedPrompt
+from clozekit.models.networks.sequence_classifier import SequenceClassifier
+from clozekit.models.networks.token_vectors import TokenVectors
 from clozekit.runtime.novelty import NEIGHBOURS, directions, keeps_single_texts, nearest_distances
-from clozekit.views.blend import FittedBlend
-from clozekit.views.ngrams import NgramView
 
 
 def stored_review(estimator: Any) -> Arrays:

@@ -12,11 +12,11 @@
 
 from collections.abc import Collection, Mapping
 
-from clozekit.views.cloze import ClozeView
-from clozekit.views.embedding import EmbeddingView
-from clozekit.views.entailment import EntailmentView
-from clozekit.views.ngrams import NgramView
-from clozekit.views.view import View
+from clozekit.blend.views.cloze import ClozeView
+from clozekit.blend.views.embedding import EmbeddingView
+from clozekit.blend.views.entailment import EntailmentView
+from clozekit.blend.views.ngrams import NgramView
+from clozekit.blend.views.view import View
 
 Names = Mapping[str, str]
 """For each stored name, the attribute that holds its value. A backbone comes before its patterns."""

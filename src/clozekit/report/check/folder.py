@@ -8,14 +8,14 @@ from typing import Self
 
 from clozekit.atomic import write_text
 from clozekit.errors import InputError
-from clozekit.files.table import Table
-from clozekit.files.writing import check_target, prepared_for
+from clozekit.evaluation.check import Check
+from clozekit.evaluation.check_file import FileCheck
+from clozekit.io.annotated_rows import write_sheet
+from clozekit.io.table import Table
+from clozekit.io.writing import check_target, prepared_for
 from clozekit.progress import log
 from clozekit.report.check.page import page
 from clozekit.report.check.summary import Summary, records
-from clozekit.workflow.check import Check
-from clozekit.workflow.check_file import FileCheck
-from clozekit.workflow.sheet import write_sheet
 
 PAGE, SUMMARY = "check.html", "check.json"
 _COLUMNS = ["prediction", "confidence", "doubt", "suspect"]

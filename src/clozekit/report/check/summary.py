@@ -6,10 +6,10 @@ import pandas as pd
 
 from clozekit.data.repeats import conflicts
 from clozekit.errors import listing
-from clozekit.estimators.protocol import parameters
+from clozekit.evaluation.adapter import parameters
+from clozekit.evaluation.check import Check
+from clozekit.evaluation.check_file import FileCheck
 from clozekit.report.wording import counted
-from clozekit.workflow.check import Check
-from clozekit.workflow.check_file import FileCheck
 
 Summary = dict[str, Any]
 _FEW_ROWS = 5

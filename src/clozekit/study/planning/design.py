@@ -14,10 +14,10 @@ import pandas as pd
 
 from clozekit.data.inputs import as_table
 from clozekit.data.sequences import has_column_names
-from clozekit.data.sources.catalog import Settings, catalog
-from clozekit.data.sources.datasets import Dataset, load_dataset
 from clozekit.errors import InputError, listing, unknown
-from clozekit.files.table import ReadOptions
+from clozekit.io.sources.catalog import Settings, catalog
+from clozekit.io.sources.datasets import Dataset, load_dataset
+from clozekit.io.table import ReadOptions
 from clozekit.study.defaults import PAPER_METHODS, PAPER_SEEDS
 from clozekit.study.scorers import known_metric, positive_for
 

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from clozekit.data.examples import digest
-from clozekit.data.sources.catalog import Settings
+from clozekit.io.sources.catalog import Settings
 from clozekit.registry import method_id
 from clozekit.study.planning.code import UNKNOWN, code_digest, position
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from sklearn.base import clone
 
-from clozekit.data.sources.catalog import Settings
 from clozekit.errors import InputError, first_line
-from clozekit.estimators.protocol import applicable, parameters
+from clozekit.evaluation.adapter import applicable, parameters
+from clozekit.io.sources.catalog import Settings
 from clozekit.registry import METHODS, method_class, method_id
 from clozekit.study.defaults import REFERENCE
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from sklearn.base import BaseEstimator, clone
 
 from clozekit.data.examples import Examples, digest
-from clozekit.data.sources.catalog import Settings
-from clozekit.data.sources.datasets import Dataset
 from clozekit.data.splits import NEVER_DRAWN, Split, k_shot_split, with_unlabelled
 from clozekit.errors import InputError
-from clozekit.estimators import protocol
+from clozekit.evaluation import adapter
+from clozekit.io.sources.catalog import Settings
+from clozekit.io.sources.datasets import Dataset
 from clozekit.progress import log
 from clozekit.study import scorers
 from clozekit.study.defaults import UNLABELLED
@@ -51,7 +51,7 @@ class Planner:
         }
         for name, note in {(key[0], split.note): None for key, split in self._splits.items() if split.note}:
             log.warning(f"{name}: {note}")
-        if design.unlabelled and not any(map(protocol.takes_unlabelled, self.configurer.plain.values())):
+        if design.unlabelled and not any(map(adapter.takes_unlabelled, self.configurer.plain.values())):
             log.warning("None of these methods uses unlabelled texts, so none is given any.")
         for dataset in self.datasets:
             if any(choice.dataset == dataset.name and not choice.fits(dataset) for choice in choices.all):
@@ -74,11 +74,11 @@ class Planner:
     def runs(self, dataset: Dataset, name: str, k: int, trial: Settings | None = None) -> list[Run]:
         """Return a run for each seed. Those of a `trial` of settings are scored on their validation rows."""
         estimator, notes = self.configurer.estimator(
-            dataset, name, k, tuned=trial is None or not trial.keys() & protocol.PROMPT
+            dataset, name, k, tuned=trial is None or not trial.keys() & adapter.PROMPT
         )
-        protocol.configured(estimator, trial or {})
+        adapter.configured(estimator, trial or {})
         _check_suits(dataset, name, estimator)
-        asked, takes_unlabelled = self.design.unlabelled, protocol.takes_unlabelled(estimator)
+        asked, takes_unlabelled = self.design.unlabelled, adapter.takes_unlabelled(estimator)
         unlabelled = int(UNLABELLED if asked is None else asked) if takes_unlabelled else 0
         splits = [
             with_unlabelled(
@@ -86,12 +86,12 @@ class Planner:
             )
             for seed in self.design.seeds
         ]
-        models = [part for part in protocol.components(estimator) if hasattr(part, "model_revision")]
+        models = [part for part in adapter.components(estimator) if hasattr(part, "model_revision")]
         precisions = self._resolve_precisions(estimator)
         _check_input(estimator, splits[0].train)
         note = getattr(estimator, "note", None)
-        uses_validation = trial is not None or protocol.needs_validation(estimator)
-        model = protocol.model_name(models[0] if models else estimator)
+        uses_validation = trial is not None or adapter.needs_validation(estimator)
+        model = adapter.model_name(models[0] if models else estimator)
         template = Record(
             key="",
             dataset=dataset.name,
@@ -107,7 +107,7 @@ class Planner:
             code=code_digest(estimator),
             settings=settings_of(estimator),
             model=str(model) if models or isinstance(model, str) else "",
-            model_revision=protocol.model_revisions(estimator),
+            model_revision=adapter.model_revisions(estimator),
             precision=",".join(precisions),
             k=k,
             seed=0,
@@ -134,8 +134,8 @@ class Planner:
     def _resolve_precisions(self, estimator: BaseEstimator) -> list[str]:
         """Replace "auto" with the precision that the runs will use, since results depend on it."""
         precisions = []
-        for part in filter(protocol.takes_precision, protocol.components(estimator)):
-            precisions.append(self.precision_rule(protocol.device_of(part), part.precision))
+        for part in filter(adapter.takes_precision, adapter.components(estimator)):
+            precisions.append(self.precision_rule(adapter.device_of(part), part.precision))
             part.set_params(precision=precisions[-1])
         return precisions
 
@@ -157,7 +157,7 @@ class Planner:
 
 
 def _check_suits(dataset: Dataset, name: str, estimator: BaseEstimator) -> None:
-    if dataset.pool.is_multi_label and protocol.accepts_multi_label(estimator) is False:
+    if dataset.pool.is_multi_label and adapter.accepts_multi_label(estimator) is False:
         raise InputError(
             f"{dataset.name} is multi-label, but the method {name} takes one label a row. "
             "Choose methods that take several, such as blend and tfidf."
@@ -181,11 +181,11 @@ def _check_input(estimator: BaseEstimator, examples: Examples) -> None:
     """Call `check_input` on a copy set to the CPU, since this machine may lack the runs' hardware."""
     if not hasattr(estimator, "check_input"):
         return
-    here = {"device": "cpu"} if "device" in protocol.parameters(estimator) else {}
-    here |= {"precision": "fp32"} if protocol.takes_precision(estimator) else {}
-    copy = protocol.configured(clone(estimator, safe=False), here)
-    labels = protocol.labels_for(examples, copy, list(examples.counts()))
-    copy.check_input(protocol.texts_for(examples, copy), labels)
+    here = {"device": "cpu"} if "device" in adapter.parameters(estimator) else {}
+    here |= {"precision": "fp32"} if adapter.takes_precision(estimator) else {}
+    copy = adapter.configured(clone(estimator, safe=False), here)
+    labels = adapter.labels_for(examples, copy, list(examples.counts()))
+    copy.check_input(adapter.texts_for(examples, copy), labels)
 
 
 def jobs(runs: Iterable[Run]) -> list[Sequence[Run]]:

@@ -3,10 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from clozekit.data.sources.catalog import Settings
-from clozekit.data.sources.datasets import Dataset
 from clozekit.errors import InputError, unknown
-from clozekit.estimators.protocol import (
+from clozekit.evaluation.adapter import (
     PROMPT,
     applicable,
     catalog_settings,
@@ -14,6 +12,8 @@ from clozekit.estimators.protocol import (
     model_name,
     parameters,
 )
+from clozekit.io.sources.catalog import Settings
+from clozekit.io.sources.datasets import Dataset
 from clozekit.progress import log
 from clozekit.registry import method_ids
 from clozekit.study.planning.design import Design

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from clozekit.deploy.ray_connection import LOCAL, connected
 from clozekit.errors import InputError, first_line
-from clozekit.estimators.protocol import components, device_of, parameters
+from clozekit.evaluation.adapter import components, device_of, parameters
 from clozekit.progress import log
 from clozekit.study.planning.plan import Run
 from clozekit.study.running.execution import execute, failed
@@ -16,7 +17,6 @@ from clozekit.study.running.options import RayOptions
 from clozekit.study.running.runner import Backend, Local
 from clozekit.study.storage.record import Record
 from clozekit.study.storage.store import Store
-from clozekit.workflow.ray_connection import LOCAL, connected
 
 _RETRIES = 3
 _MOST_CPUS_BY_DEFAULT = 4

@@ -14,7 +14,7 @@ from joblib import cpu_count
 from sklearn.base import clone
 
 from clozekit.errors import first_line
-from clozekit.estimators.protocol import components, fit_on, model_revisions
+from clozekit.evaluation.adapter import components, fit_on, model_revisions
 from clozekit.study.planning.plan import Run
 from clozekit.study.running.scoring import scored
 from clozekit.study.storage.record import Record

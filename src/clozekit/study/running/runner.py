@@ -24,7 +24,7 @@ class Backend(Protocol):
 
 class Local:
     def precision(self, device: str, precision: str) -> str:
-        from clozekit.engine.hardware import Hardware
+        from clozekit.models.hardware import Hardware
 
         return Hardware.choose(device, precision).precision
 

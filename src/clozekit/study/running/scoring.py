@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from clozekit import metrics
 from clozekit.errors import first_line
-from clozekit.estimators.protocol import by_class, predict, predict_probabilities, texts_for
+from clozekit.evaluation.adapter import by_class, predict, predict_probabilities, texts_for
 from clozekit.progress import log
 from clozekit.study.planning.plan import Run
 from clozekit.study.scorers import needs_probabilities

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from clozekit.data.sources.catalog import Settings
-from clozekit.data.sources.datasets import Dataset
 from clozekit.errors import InputError
-from clozekit.estimators.protocol import PROMPT, model_name, parameters
+from clozekit.evaluation.adapter import PROMPT, model_name, parameters
+from clozekit.io.sources.catalog import Settings
+from clozekit.io.sources.datasets import Dataset
 from clozekit.progress import log
 from clozekit.study.defaults import GRID
 from clozekit.study.planning.plan import Planner

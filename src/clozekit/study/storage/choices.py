@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 
 from clozekit.data.examples import digest
-from clozekit.data.sources.catalog import Settings
-from clozekit.data.sources.datasets import Dataset
 from clozekit.errors import InputError
+from clozekit.io.sources.catalog import Settings
+from clozekit.io.sources.datasets import Dataset
 from clozekit.progress import log
 from clozekit.study.storage import format1
 from clozekit.study.storage.documents import DamageError, read_document

@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from clozekit.data.examples import Examples
-from clozekit.data.sources.sheet import Names
 from clozekit.errors import InputError, first_line
+from clozekit.io.sources.sheet import Names
 from clozekit.web.label.model import Recipe, muted
 from clozekit.web.label.session import Session
 
 if TYPE_CHECKING:
-    from clozekit.workflow.check import Check
+    from clozekit.evaluation.check import Check
 
 _QUEUE = 12
 """More than a user answers while the head is refitted."""
@@ -38,7 +38,7 @@ def advising(session: Session, recipe: Recipe) -> Iterator[Callable[[], None]]:
     def run() -> None:
         try:
             session.activity = "Loading the models. You can start."
-            from clozekit.views.reuse import reusing_features
+            from clozekit.blend.views.reuse import reusing_features
 
             with muted(), reusing_features():
                 Advisor(session, recipe).run(stop)
@@ -60,9 +60,9 @@ def advising(session: Session, recipe: Recipe) -> Iterator[Callable[[], None]]:
 
 class Advisor:
     def __init__(self, session: Session, recipe: Recipe) -> None:
-        from clozekit.estimators.blend import FewShotClassifier
-        from clozekit.estimators.protocol import configured
-        from clozekit.workflow.suggest.pool import MOST_CANDIDATES, Pool
+        from clozekit.blend.classifier import FewShotClassifier
+        from clozekit.evaluation.adapter import configured
+        from clozekit.evaluation.suggest.pool import MOST_CANDIDATES, Pool
 
         self._session, self._recipe, self._sheet = session, recipe, session.sheet
         estimator = configured(FewShotClassifier(random_state=recipe.seed), recipe.settings)
@@ -128,7 +128,7 @@ class Advisor:
 
     def _check(self) -> None:
         """Estimates the accuracy and finds the suspects, as `clozekit check` does."""
-        from clozekit.workflow.check import check_examples
+        from clozekit.evaluation.check import check_examples
 
         with self._session.lock:
             keys, examples = self._labelled()

@@ -17,9 +17,9 @@ from collections.abc import Iterable
 from itertools import chain
 
 from clozekit.data.audit import audit_key
-from clozekit.data.sources.sheet import Names, Sheet
 from clozekit.errors import InputError
-from clozekit.files.labels import label_cells
+from clozekit.io.labels import label_cells
+from clozekit.io.sources.sheet import Names, Sheet
 from clozekit.labels import class_key
 from clozekit.text import is_formula, printable
 from clozekit.web.label.journal import Event

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from clozekit.data.sources.sheet import Names, Sheet
+from clozekit.io.sources.sheet import Names, Sheet
 from clozekit.labels import class_key
 from clozekit.text import without_formula
 from clozekit.web.label.answers import Answers, Copies, copies_in, from_json, renamed, standing_steps

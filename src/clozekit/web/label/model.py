@@ -35,8 +35,8 @@ class Recipe:
 
     def fit_and_save(self, answers: Answers, labelled: Path, worksheet: str | None, folder: Path) -> None:
         """As `clozekit fit` would, on the file that was written."""
-        from clozekit.views.reuse import reusing_features
-        from clozekit.workflow.fit import fit_and_save
+        from clozekit.blend.views.reuse import reusing_features
+        from clozekit.evaluation.fit_file import fit_and_save
 
         with reusing_features():
             fit_and_save(

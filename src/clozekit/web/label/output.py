@@ -13,10 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from clozekit import atomic
-from clozekit.data.sources.sheet import Names, Sheet
 from clozekit.errors import InputError
-from clozekit.files.table import row_count
-from clozekit.files.writing import prepared_for, write_table
+from clozekit.io.sources.sheet import Names, Sheet
+from clozekit.io.table import row_count
+from clozekit.io.writing import prepared_for, write_table
 from clozekit.web.label import merge
 from clozekit.web.label.answers import Answers, Copies, copies_in
 from clozekit.web.label.journal import Event

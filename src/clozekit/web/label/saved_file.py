@@ -10,12 +10,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from clozekit.data.sources.sheet import Sheet, read_sheet
 from clozekit.errors import InputError
-from clozekit.files import limits
-from clozekit.files.formats.text_file import extension, is_gzipped, open_text
-from clozekit.files.table import Table, as_string, is_blank
-from clozekit.files.writing import delimited_lines, prepared_for, write_table
+from clozekit.io import limits
+from clozekit.io.formats.text_file import extension, is_gzipped, open_text
+from clozekit.io.sources.sheet import Sheet, read_sheet
+from clozekit.io.table import Table, as_string, is_blank
+from clozekit.io.writing import delimited_lines, prepared_for, write_table
 from clozekit.text import without_formula
 
 _OWN_WORKSHEET = "Predictions"
@@ -37,7 +37,7 @@ class SavedFile:
         self.was_repaired = False
         """Whether it must be written again even if no label changes."""
         if extension(path) == ".xlsx":
-            from clozekit.files.formats.xlsx_cells import worksheets
+            from clozekit.io.formats.xlsx_cells import worksheets
 
             titles = list(worksheets(path))
             self._title, self.sheet = self._labelled_worksheet(titles)
@@ -57,7 +57,7 @@ class SavedFile:
         own = (self.sheet.label_column, *range(len(self.sheet.table.header), len(table.header)))
         cells[min(rows) - 1] = {at: table.header[at] for at in own}
         if self._title is not None:
-            from clozekit.files.formats.xlsx_cells import write_cells
+            from clozekit.io.formats.xlsx_cells import write_cells
 
             from_1 = {number: {at + 1: cell for at, cell in row.items()} for number, row in cells.items()}
             write_cells(self._path, self._title, from_1, target)

@@ -16,10 +16,10 @@ from pathlib import Path
 import uvicorn
 
 from clozekit.data.examples import digest
-from clozekit.data.sources.sheet import read_sheet
 from clozekit.errors import InputError, first_line, unknown
-from clozekit.files.table import ReadOptions
-from clozekit.files.writing import check_target, prepared_for
+from clozekit.io.sources.sheet import read_sheet
+from clozekit.io.table import ReadOptions
+from clozekit.io.writing import check_target, prepared_for
 from clozekit.labels import class_key
 from clozekit.progress import log
 from clozekit.saving.manifest import replaceable_files

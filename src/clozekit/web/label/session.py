@@ -7,9 +7,9 @@ from itertools import chain, islice
 from typing import Any, Literal
 
 from clozekit.data.audit import audit_key, is_audit_turn
-from clozekit.data.sources.sheet import Names, Sheet
 from clozekit.errors import InputError
-from clozekit.files.table import row_count
+from clozekit.io.sources.sheet import Names, Sheet
+from clozekit.io.table import row_count
 from clozekit.web.label.answers import Answers, checked_name, last_to_undo, renamed, texts_of
 from clozekit.web.label.journal import Event, Journal
 

@@ -1,0 +1,1 @@
+"""The default method, whole: its presets, views, head and reranker. `classifier.py` is the place to start."""

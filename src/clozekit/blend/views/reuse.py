@@ -1,0 +1,102 @@
+"""Work that many fits on one sheet can share: loading a frozen model, and reading a text with it."""
+
+import hashlib
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+import numpy as np
+from torch import Tensor
+
+from clozekit.blend.views.vector_cache import VectorCache
+from clozekit.blend.views.view import View
+from clozekit.errors import first_line
+from clozekit.models.backbone import Backbone, TorchEncoder
+from clozekit.models.batch import Batch
+from clozekit.models.hardware import Hardware
+from clozekit.progress import log
+from clozekit.runtime.encoder import Encoder, Floats
+from clozekit.runtime.tokens import Encoded
+
+
+@dataclass
+class _Scope:
+    cache: VectorCache | None
+    backbones: set[Backbone] = field(default_factory=set)
+    """Held here so that they stay loaded between fits."""
+
+
+_scope: ContextVar[_Scope | None] = ContextVar("reusing_features", default=None)
+_shared: WeakValueDictionary[str, Backbone] = WeakValueDictionary()
+_identities: WeakKeyDictionary[Backbone, str] = WeakKeyDictionary()
+"""What tells a frozen model's outputs from any other's. A model that is not here is never cached."""
+
+
+@contextmanager
+def reusing_features() -> Iterator[None]:
+    """In this block and this thread, a frozen model loads once, and its vectors are cached on disk."""
+    token = _scope.set(_scope.get() or _Scope(VectorCache.from_environment()))
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+def frozen_backbone(view: View, hardware: Hardware, load: Callable[[], Backbone]) -> Backbone:
+    """The model of a view that will not be tuned, ready to predict."""
+    identity = f"{type(view).__name__} {view.revision} {view.model_revision()} {hardware}"
+    scope = _scope.get()
+    if scope is None or (backbone := _shared.get(identity)) is None:
+        backbone = load()
+        backbone.prepare_to_predict()
+        _identities[backbone] = identity
+    if scope:
+        _shared[identity] = backbone
+        scope.backbones.add(backbone)
+    return backbone
+
+
+def cached_encoder(backbone: Backbone, name: str, read: Callable[[Batch], Tensor]) -> Encoder:
+    """Return the encoder whose output `name` is `read`. In `reusing_features`, it has a cache."""
+    encoder, scope = TorchEncoder(backbone, lambda batch: {name: read(batch)}), _scope.get()
+    if scope is None or backbone not in _identities:
+        return encoder
+
+    def encode(windows: Sequence[Encoded]) -> dict[str, Floats]:
+        if scope.cache is None:
+            return encoder(windows)
+        keys, vectors = [_key(f"{_identities[backbone]} {read.__name__}", window) for window in windows], {}
+        with _giving_up_on_errors(scope):
+            vectors = scope.cache.get(keys)
+        if missing := {key: window for key, window in zip(keys, windows, strict=True) if key not in vectors}:
+            outputs = encoder(list(missing.values()))[name]
+            vectors |= (new := {key: output.tobytes() for key, output in zip(missing, outputs, strict=True)})
+            with _giving_up_on_errors(scope):
+                if scope.cache:
+                    scope.cache.put(new)
+        return {name: np.stack([np.frombuffer(vectors[key], np.float32) for key in keys])}
+
+    return encode
+
+
+def _key(reader: str, window: Encoded) -> bytes:
+    """The tokens stand for the text, and for the template and the limit on its length too."""
+    tokens = np.stack([window.ids, window.roles, window.segments])
+    return hashlib.sha256(reader.encode() + tokens.tobytes()).digest()
+
+
+@contextmanager
+def _giving_up_on_errors(scope: _Scope) -> Iterator[None]:
+    """A cache that is damaged, full or read-only should cost time, and not the user's work."""
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        assert scope.cache
+        log.warning(
+            f"Going on without the cache {scope.cache.path}: {first_line(error)}. It is safe to delete, and "
+            "CLOZEKIT_CACHE names another folder for it."
+        )
+        scope.cache = None

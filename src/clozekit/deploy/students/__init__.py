@@ -1,0 +1,1 @@
+"""The small models that `distill` fits to a teacher."""

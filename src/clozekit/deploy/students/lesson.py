@@ -1,0 +1,128 @@
+"""What a student is taught: texts with their soft targets, and some that are held out to judge it by."""
+
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import torch
+from sklearn.utils import check_random_state
+from torch import Tensor
+
+from clozekit.data.examples import Examples, Row, text_key
+from clozekit.data.label_inputs import as_labels, indicator_columns
+from clozekit.data.sequences import as_list, is_blank_label
+from clozekit.data.splits import distinct
+from clozekit.deploy.students.teacher import Teacher
+from clozekit.errors import InputError, listing
+from clozekit.labels import matching_class
+from clozekit.methods.base.settings import check_settings
+from clozekit.models.checkpoint import embedder_config
+from clozekit.models.hardware import Hardware
+from clozekit.models.task import Task
+from clozekit.progress import log
+
+FEWEST_TEXTS = 10
+_ENOUGH_TEXTS = 1000
+_ENOUGH_FOR_A_CLASS = 20
+_MOST_HELD_OUT = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """The task's `examples` are the texts that have a true label, and its `unlabelled` the others."""
+
+    task: Task
+    teacher: Teacher
+
+    def taught(self) -> tuple["Taught", "Taught"]:
+        """The rows to train on, and a tenth that are held out. This runs the teacher."""
+        labelled, unlabelled = self.task.examples, self.task.unlabelled
+        rows = labelled.rows + unlabelled
+        answers = self.teacher.probabilities(rows)
+        targets = answers.clone()
+        targets[: len(labelled)] = self.teacher.certain(labelled.labels)
+        # Labelled rows are held out last: they are the best to learn from, and the teacher has seen them.
+        # So where one is held out, the student trains on true labels alone, and that row is a fair test.
+        order = torch.cat([len(labelled) + torch.randperm(len(unlabelled)), torch.randperm(len(labelled))])
+        count = min(len(rows) // 10, _MOST_HELD_OUT)
+        held_out, trained = (
+            Taught([rows[i] for i in part.tolist()], targets[part], answers[part], part < len(labelled))
+            for part in (order[:count], order[count:])
+        )
+        return trained, held_out
+
+
+@dataclass(frozen=True, eq=False)
+class Taught:
+    rows: list[Row]
+    targets: Tensor
+    """Each class's probability: by the true label where a row has one, and else by the teacher."""
+    answers: Tensor
+    """The teacher's own probabilities."""
+    has_label: Tensor
+
+
+def checked_lesson(student: Any, X: Any, y: Any, classifier: Any) -> Lesson:
+    """No weights load here, and the teacher does not read the texts yet."""
+    if classifier is None:
+        raise InputError("A student learns from a teacher. Fit another method, and then distill that.")
+    check_settings(student)
+    teacher = Teacher.of(classifier, X)
+    rows = teacher.rows(X)
+    labels = _true_labels(y, len(rows), teacher)
+    has_text = [all(text.strip() for text in row) for row in rows]
+    kept = [position for position in labels if has_text[position]]
+    labelled = distinct(Examples(teacher.fields, [rows[i] for i in kept], [labels[i] for i in kept]))
+    # A repeated text counts once, or a held-out text would be trained on as well.
+    unlabelled = {text_key(row): row for row, is_whole in zip(rows, has_text, strict=True) if is_whole}
+    _check_enough(len(unlabelled), len(teacher.classes))
+    for row in labelled.rows:
+        del unlabelled[text_key(row)]
+    task = Task(
+        has_column_names=teacher.has_column_names,
+        examples=labelled,
+        classes=teacher.classes,
+        unlabelled=list(unlabelled.values()),
+        has_indicator_matrix=teacher.predicts_matrix,
+        max_length=int(student.max_length),
+        hardware=Hardware.choose(student.device, student.precision),
+        seed=int(check_random_state(student.random_state).randint(2**31)),
+    )
+    embedder_config(student.model)
+    return Lesson(task, teacher)
+
+
+def _check_enough(texts: int, classes: int) -> None:
+    enough = max(_ENOUGH_TEXTS, _ENOUGH_FOR_A_CLASS * classes)
+    advice = f"Give at least {enough:,}, like those that it will meet. They need no labels."
+    if texts < FEWEST_TEXTS:
+        raise InputError(f"A student cannot learn from {texts} different text(s). {advice}")
+    if texts < enough:
+        log.warning(f"{texts:,} different texts are too few for a student to come near its teacher. {advice}")
+
+
+def _true_labels(y: Any, rows: int, teacher: Teacher) -> dict[int, Any]:
+    """By the position of each row that has one, spelt as the teacher's classes are."""
+    if y is None:
+        return {}
+    classes, is_matrix = teacher.classes.tolist(), getattr(y, "ndim", 1) == 2 or indicator_columns(y)
+    cells = as_labels(y, "labels", classes) if is_matrix else as_list(y, "labels", "labels")
+    if len(cells) != rows:
+        raise InputError(
+            f"There are {rows:,} texts, but {len(cells):,} labels. Give None for a text with none."
+        )
+    given = {number: cell for number, cell in enumerate(cells) if not is_blank_label(cell)}
+    if not given:
+        return {}
+    labels = cells if is_matrix else as_labels(list(given.values()), "labels")
+    if isinstance(labels[0], tuple) and not teacher.multi_label:
+        raise InputError("The rows have lists of labels, but the teacher gives each row one.")
+    sets = [row if isinstance(row, tuple) else (row,) for row in labels]
+    spelling = matching_class(present := set(chain(*sets)), classes)
+    if strangers := sorted(present - set(spelling)):
+        raise InputError(
+            f"The teacher has no class {listing(strangers)}, only {listing(classes)}. Fit it again with "
+            "those rows, or leave their labels out (--no-labels ignores all)."
+        )
+    spelt = [tuple(sorted({spelling[label] for label in row})) for row in sets]
+    return {number: row if teacher.multi_label else row[0] for number, row in zip(given, spelt, strict=True)}

@@ -1,1 +1,0 @@
-"""The backbone, batching and the one training loop. Knows tensors, not methods."""

@@ -1,0 +1,1 @@
+"""Measuring any classifier and its labels: check, evaluate, cross-validate and suggest."""

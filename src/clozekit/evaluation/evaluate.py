@@ -1,0 +1,218 @@
+"""Scoring one trained model on labelled rows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.metrics import precision_recall_fscore_support
+from sklearn.utils.validation import check_is_fitted
+
+from clozekit.data.examples import Row
+from clozekit.data.inputs import as_rows, as_table, with_joined_columns
+from clozekit.data.label_inputs import as_labels
+from clozekit.errors import InputError, listing
+from clozekit.evaluation.predictions import encoded, label_set, predictions_of
+from clozekit.io.annotated_rows import examples_table, write_sheet
+from clozekit.io.sources.datasets import evaluation_rows
+from clozekit.io.table import ReadOptions, as_string
+from clozekit.io.writing import check_target, prepared_for
+from clozekit.labels import Label, matching_class
+from clozekit.metrics import multi_label_scores, scores
+from clozekit.progress import log
+from clozekit.saving.manifest import read_manifest
+from clozekit.templates.truncation import one_truncation_report
+
+_SCORES_AT_ONCE = 2**24
+"""Rows times classes: with thousands of classes, all the probabilities may not fit in memory."""
+
+
+def evaluate(classifier: BaseEstimator, X: ArrayLike, y: ArrayLike) -> dict[str, Any]:
+    """Score a fitted classifier on labelled rows, as `clozekit evaluate` does.
+
+    Parameters
+    ----------
+    classifier : estimator
+        A fitted one.
+    X : list of str, list of pairs, or DataFrame
+        The texts.
+    y : list of str, int or bool
+        Each row's label. Its type and case need not be the class's own. A label that is no class of the
+        model's counts as an error. For a multi-label model, a list of labels for each row, or an indicator
+        matrix.
+
+    Returns
+    -------
+    dict
+        The number of "rows", the "accuracy", the "macro_f1", and under "classes" each one's "rows",
+        "precision", "recall" and "f1". A multi-label model also gets "micro_f1", and its "accuracy" is the
+        share of rows whose whole set of labels is right. "confusions" lists each "label" and wrong
+        "prediction" with its number of "rows", commonest first. "wrong" lists each wrong row's "position" in
+        X, "text", "label", "prediction" and "confidence", most confident first.
+
+    Examples
+    --------
+    >>> from clozekit import FewShotClassifier
+    >>> clf = FewShotClassifier("distilbert/distilroberta-base", effort="quick")
+    >>> clf = clf.fit(["A joy.", "A bore."], ["positive", "negative"])
+    >>> evaluate(clf, ["A wonderful film."], ["Positive"])["accuracy"]
+    1.0
+    """
+    check_is_fitted(classifier)
+    known = np.asarray(classifier.classes_).tolist()
+    labels, rows = as_labels(y, "y", known), len(as_table(X))
+    if rows != len(labels) or not rows:
+        raise InputError(f"X has {rows} rows, and y has {len(labels)} labels.")
+    multi_label = getattr(classifier, "multi_label_", isinstance(labels[0], tuple))
+    gold, classes = matched_labels(labels, known, multi_label)
+    return _evaluation(classifier, X, known, gold, classes)
+
+
+def evaluate_saved(
+    folder: Path,
+    source: str,
+    options: ReadOptions,
+    load: Callable[[], BaseEstimator],
+    out: Path | None = None,
+) -> tuple[dict[str, Any], list[int]]:
+    """Return the scores, and each example's row number. With `out`, the wrong rows are written there.
+
+    Loading is slow, so `load` is called only once the rows have been read and checked.
+    """
+    manifest = read_manifest(folder)
+    known, multi_label = manifest["classes"], manifest["multi_label"]
+    options = replace(
+        options,
+        multi_label=options.multi_label or multi_label,
+        trained_label=manifest["label_column"],
+        trained_join=tuple(manifest["joined_columns"]),
+        classes=tuple(known),
+    )
+    if out:
+        check_target(out, Path(source))
+    reading = evaluation_rows(source, options, tuple(manifest["fields"]))
+    examples, numbers = reading.examples, reading.numbers
+    gold, classes = matched_labels(examples.labels, known, multi_label)
+    table = reading.table or examples_table(examples, numbers)
+    if out:
+        prepared_for(table, out)
+    result = _evaluation(load(), examples.rows, known, gold, classes)
+    if out:
+        wrong = {
+            numbers[each["position"]]: (each["prediction"], each["confidence"]) for each in result["wrong"]
+        }
+        cells = dict(table.rows())
+        table = replace(table, rows=lambda: ((number, cells[number]) for number in wrong))
+        write_sheet(table, ("prediction", "confidence"), wrong, classes, out)
+    return result, numbers
+
+
+def matched_labels(
+    labels: Sequence[Any], known: Sequence[Label], multi_label: bool
+) -> tuple[list[Any], list[Label]]:
+    """Return the rows' labels as the model spells them, and its classes followed by any that it lacks."""
+    if isinstance(labels[0], tuple) and not multi_label:
+        raise InputError(
+            "The rows have lists of labels, but the model gives each row one. Fit it on multi-label rows."
+        )
+    sets = [row if isinstance(row, tuple) else (row,) for row in labels]
+    present = sorted(set(chain(*sets)))
+    matches = matching_class(present, known)
+    new = [label for label in present if label not in matches]
+    if new and not matches:
+        raise InputError(f"The labels are {listing(new)}, but the model's classes are {listing(known)}.")
+    if new:
+        log.warning(f"The model has no class {listing(new)}, so those rows count as wrong.")
+    spelling = {label: label for label in new} | matches
+    matched = [label_set(spelling[label] for label in row) for row in sets]
+    return matched if multi_label else [label for (label,) in matched], [*known, *new]
+
+
+def all_scores(gold: list[Any], predicted: list[Any], classes: list[Label]) -> dict[str, Any]:
+    """Return the overall scores, each class's, and the confusions.
+
+    Each row has one of `classes`, or a tuple of them.
+    """
+    actual, claimed = encoded(gold, classes), encoded(predicted, classes)
+    is_multi_label = actual.ndim == 2
+    overall = (
+        multi_label_scores(actual, claimed) if is_multi_label else scores(actual, claimed, len(classes), None)
+    )
+    columns = precision_recall_fscore_support(actual, claimed, labels=range(len(classes)), zero_division=0)
+    by_class = {
+        str(label): {
+            "rows": int(rows),
+            "precision": float(precision),
+            "recall": float(recall),
+            "f1": float(f1),
+        }
+        for label, precision, recall, f1, rows in zip(classes, *columns, strict=True)
+    }
+    return {"rows": len(gold), **overall, "classes": by_class, "confusions": _confusions(gold, predicted)}
+
+
+def scored_classes(scores: dict[str, Any], classes: Iterable[Label]) -> list[Label]:
+    """Return the classes that macro F1 is the mean of: those that have a row, or were predicted for one."""
+    predicted = {str(each["prediction"]) for each in scores["confusions"] if each["prediction"] is not None}
+    return [label for label in classes if scores["classes"][str(label)]["rows"] or str(label) in predicted]
+
+
+def plain(labels: Any) -> Any:
+    """Return a row's label, or its set of labels as the list that `predict` would give."""
+    return list(labels) if isinstance(labels, tuple) else labels
+
+
+def _confusions(gold: list[Any], predicted: list[Any]) -> list[dict[str, Any]]:
+    """Count each label and wrong prediction, commonest first.
+
+    Of a row's several labels, each missed one is paired with each added one, or None.
+    """
+    counts: Counter[tuple[Any, Any]] = Counter()
+    for pair in zip(gold, predicted, strict=True):
+        actual, claimed = (row if isinstance(row, tuple) else (row,) for row in pair)
+        missed = [label for label in actual if label not in claimed]
+        added = [label for label in claimed if label not in actual]
+        if missed or added:
+            counts.update(product(missed or [None], added or [None]))
+    return [
+        {"label": label, "prediction": other, "rows": rows} for (label, other), rows in counts.most_common()
+    ]
+
+
+def _evaluation(
+    model: BaseEstimator, X: ArrayLike, known: list[Label], gold: list[Any], classes: list[Label]
+) -> dict[str, Any]:
+    """Return `evaluate`'s result. `known` are the model's classes, and `classes` add those of `gold`."""
+    texts, chunks = _texts_and_chunks(model, X, max(1, _SCORES_AT_ONCE // len(known)))
+    predicted, confidence = [], []
+    with one_truncation_report():
+        for chunk in chunks:
+            given = predictions_of(model, chunk, known, isinstance(gold[0], tuple))
+            predicted += given.labels
+            confidence += given.confidence.tolist()
+    wrong = [
+        {
+            "position": position,
+            "text": "\n".join(map(as_string, texts[position])),
+            "label": plain(gold[position]),
+            "prediction": plain(predicted[position]),
+            "confidence": None if np.isnan(confidence[position]) else round(confidence[position], 4),
+        }
+        for position in np.argsort(np.negative(confidence), kind="stable").tolist()
+        if gold[position] != predicted[position]
+    ]
+    return all_scores(gold, predicted, classes) | {"wrong": wrong}
+
+
+def _texts_and_chunks(model: BaseEstimator, X: ArrayLike, size: int) -> tuple[list[Row], list[Any]]:
+    """Return what the model reads of `X`, and `X` in parts. Another library's model gets it whole."""
+    if not hasattr(model, "has_column_names_"):
+        return list(as_table(X).itertuples(index=False, name=None)), [X]
+    joined = with_joined_columns(X, getattr(model, "joined_columns_", ()))
+    rows = as_rows(joined, model.fields_, by_name=model.has_column_names_)
+    return rows, [rows[start : start + size] for start in range(0, len(rows), size)]

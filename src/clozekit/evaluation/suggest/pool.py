@@ -1,0 +1,108 @@
+"""A sheet's texts as frozen vectors in memory, so that a new label costs only a new head."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from clozekit import progress
+from clozekit.blend.network import read_rows
+from clozekit.blend.presets import AUTO, choose_views
+from clozekit.blend.views.cloze import ClozeView
+from clozekit.blend.views.embedding import EmbeddingView
+from clozekit.blend.views.entailment import EntailmentView
+from clozekit.blend.views.view import row_vectors
+from clozekit.data.examples import Examples, Row
+from clozekit.data.inputs import as_rows
+from clozekit.evaluation.adapter import labels_for
+from clozekit.evaluation.suggest.herding import herd, uncertainties
+from clozekit.labels import Label
+from clozekit.runtime.answers import probabilities_from
+from clozekit.runtime.encoder import Floats
+
+MOST_CANDIDATES = 5000
+_ROWS_AT_ONCE = 256
+_TEXTS_FOR_NAMES = 100
+"""The scores of the classes' names are scaled over texts, so unlabelled ones make up this number."""
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    positions: list[int]
+    """Among the candidates, best first."""
+    classes: list[Label]
+    probabilities: NDArray[np.float64] | None
+    """For each candidate and class. None if there is nothing to fit a model to yet."""
+
+
+class Pool:
+    """Use it inside `reusing_features`, so that its fits share their models."""
+
+    def __init__(self, estimator: Any, fields: tuple[str, ...]) -> None:
+        """`estimator` is a `FewShotClassifier`, for its settings."""
+        self.estimator, self._fields = clone(estimator).set_params(effort="quick"), fields
+        # Frozen models' vectors do not depend on the classes, which may not be known yet. So any two will do.
+        blank = clone(self.estimator).set_params(
+            labels=["yes", "no"], verbalizer=None, class_weight=None, extra_views=()
+        )
+        if estimator.views == AUTO:
+            self.estimator.entailment = blank.entailment = None
+        else:
+            views = choose_views(estimator)
+            blank.views = [view for view in views if isinstance(view, ClozeView | EmbeddingView)]
+            others = [
+                view for view in views if not isinstance(view, ClozeView | EmbeddingView | EntailmentView)
+            ]
+            self.estimator.set_params(views=blank.views, extra_views=others)
+        self._reader = blank.fit(self._frame([("text",) * len(fields)]))
+        self._vectors: dict[Row, tuple[Floats, ...]] = {}
+
+    def read(self, rows: Iterable[Row]) -> None:
+        new = [row for row in dict.fromkeys(rows) if row not in self._vectors]
+        with progress.bar("Reading the texts", len(new)) as advance:
+            for start in range(0, len(new), _ROWS_AT_ONCE):
+                chunk = new[start : start + _ROWS_AT_ONCE]
+                views = read_rows(self._reader.network_.views, self._as_read(chunk), advance)
+                self._vectors.update(zip(chunk, zip(*views, strict=True), strict=True))
+
+    def suggest(self, examples: Examples, candidates: list[Row], count: int) -> Suggestions:
+        """`examples` are the labelled rows, of which there may be none."""
+        rows = candidates + examples.rows
+        self.read(rows)
+        views = [np.stack(view) for view in zip(*map(self._vectors.__getitem__, rows), strict=True)]
+        classes, probabilities, uncertainty = [], None, np.ones(len(candidates))
+        if fitted := self._fit(examples, candidates):
+            classes = fitted.classes_.tolist()
+            probabilities = self._probabilities(fitted, candidates, views)
+        # The names alone give guesses, but at the start typical rows teach more than those they doubt.
+        if probabilities is not None and len(examples.counts()) > 1:
+            uncertainty = uncertainties(probabilities, examples.is_multi_label)
+        positions = herd(views, uncertainty, count)
+        return Suggestions(positions, classes, probabilities)
+
+    def _fit(self, examples: Examples, candidates: list[Row]) -> Any:
+        """None if it would have fewer than two classes to tell apart."""
+        estimator, classes = clone(self.estimator), list(examples.counts())
+        has_names = estimator.labels is not None and not examples.is_multi_label
+        texts = candidates[: max(0, _TEXTS_FOR_NAMES - len(examples))] if has_names else []
+        if len(classes) > 1 or (classes and has_names):
+            y = labels_for(examples, estimator, classes)
+            return estimator.fit(examples.frame(), y, unlabelled=self._frame(texts) if texts else None)
+        return estimator.fit(self._frame(texts)) if has_names else None
+
+    def _probabilities(self, fitted: Any, rows: list[Row], views: list[Floats]) -> NDArray[np.float64]:
+        """A view after the frozen models, such as that of n-grams, changes with each fit."""
+        vectors = [view[: len(rows)] for view in views]
+        vectors += [row_vectors(view, self._as_read(rows)) for view in fitted.network_.views[len(views) :]]
+        return probabilities_from(fitted.network_.head(vectors), fitted.multi_label_)
+
+    def _as_read(self, rows: Sequence[Row]) -> list[Row]:
+        """A template may leave some of the columns out."""
+        return as_rows(self._frame(rows), self._reader.fields_)
+
+    def _frame(self, rows: Sequence[Row]) -> pd.DataFrame:
+        return pd.DataFrame(rows, columns=list(self._fields), dtype=object)

@@ -1,1 +1,0 @@
-"""Reading and writing users' files, as tables of cells. Needs no torch."""

@@ -1,1 +1,0 @@
-"""What turns features into class probabilities: arrays in, arrays out."""

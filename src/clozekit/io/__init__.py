@@ -1,0 +1,1 @@
+"""Users' files and the named data sets, read and written as tables of cells. Needs no torch."""

@@ -1,0 +1,1 @@
+"""The other methods, as scikit-learn estimators: one file for each paper."""

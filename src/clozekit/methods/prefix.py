@@ -1,0 +1,61 @@
+"""P-tuning v2: a trained prefix in every layer of a frozen model."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from clozekit.methods.base.docstrings import inherit_docs
+from clozekit.methods.base.settings import number
+from clozekit.methods.base.trained_classifier import TrainedClassifier
+from clozekit.methods.prefix_prompt import PrefixPrompt
+from clozekit.models.backbone import Backbone
+from clozekit.models.labelled import Labelled
+from clozekit.models.networks.prompt import Prompt
+from clozekit.models.task import Task
+from clozekit.templates.pattern import Pattern
+
+
+@inherit_docs
+@dataclass(eq=False, repr=False, kw_only=True)
+class PrefixTuningClassifier(TrainedClassifier):
+    """Trains extra keys and values in every layer, and a new linear head. The model stays frozen.
+
+    It has no template and no label words, so it needs hundreds of rows for each class.
+
+    Parameters
+    ----------
+    model : str or path, default="FacebookAI/roberta-base"
+        A model on the fast path, such as BERT, RoBERTa or DeBERTa v3: a hub name or a folder. It needs no
+        masked LM head.
+    prefix_length : int, default=16
+        The number of keys, and of values, that each layer gains.
+    batch_size : int, default=16
+        Rows in each step.
+    learning_rate : float, default=5e-3
+        AdamW's, for the prefix and the head. It warms up over the first epoch, and then holds.
+
+    References
+    ----------
+    Liu et al. 2022, "P-Tuning v2: Prompt Tuning Can Be Comparable to Fine-tuning Universally Across Scales
+    and Tasks", arXiv:2110.07602.
+
+    Examples
+    --------
+    >>> clf = PrefixTuningClassifier("distilbert/distilroberta-base", prefix_length=4, max_epochs=1)
+    >>> clf.fit(["A joy.", "A bore."], ["positive", "negative"]).predict_proba(["A treat."]).shape
+    (1, 2)
+    """
+
+    prefix_length: int = number(16, at_least=1)
+    batch_size: int = 16
+    learning_rate: float = 5e-3
+
+    needs_mlm_head: ClassVar[bool] = False
+
+    def restore_network(self, state: dict[str, Any]) -> PrefixPrompt:
+        prompt = PrefixPrompt(
+            state["backbone"], state["pattern"], len(self.classes_), int(self.prefix_length)
+        )
+        return prompt.load_weights(state["weights"])
+
+    def _new_network(self, task: Task, backbone: Backbone, pattern: Pattern, examples: Labelled) -> Prompt:
+        return PrefixPrompt(backbone, pattern, len(task.classes), int(self.prefix_length))

@@ -1,0 +1,62 @@
+"""Prompt tuning: trained vectors before the input of a frozen model."""
+
+from dataclasses import dataclass
+from typing import ClassVar, cast
+
+from clozekit.methods.base.docstrings import inherit_docs
+from clozekit.methods.base.prompt_classifier import PromptClassifier
+from clozekit.methods.base.settings import number
+from clozekit.methods.softprompt_prompt import SoftPrompt
+from clozekit.models.backbone import Backbone
+from clozekit.models.labelled import Labelled
+from clozekit.models.networks.prompt import Prompt
+from clozekit.models.stopping import Curve
+from clozekit.templates.pattern import Pattern
+from clozekit.templates.verbalizer import Verbalizer
+
+
+@inherit_docs
+@dataclass(eq=False, repr=False, kw_only=True)
+class SoftPromptClassifier(PromptClassifier):
+    """Adds some vectors to a written prompt, and trains those alone. The model and its head stay frozen.
+
+    The vectors start as those of the label words and of common words.
+
+    Parameters
+    ----------
+    template : str, optional
+        Such as "{text} It was {mask}.". The vectors go at its {triggers}, or else before it. By default
+        "{text}. This is {mask}.", or for pairs "{text}? {mask}, {text_pair}".
+    prompt_length : int, default=20
+        The number of vectors. With 0 nothing trains, and the written prompt answers as it is.
+    learning_rate : float, default=3e-3
+        AdamW's, for the vectors. It warms up over the first epoch, and then holds.
+
+    References
+    ----------
+    Lester, Al-Rfou and Constant 2021, "The Power of Scale for Parameter-Efficient Prompt Tuning",
+    arXiv:2104.08691.
+
+    Examples
+    --------
+    >>> clf = SoftPromptClassifier("distilbert/distilroberta-base", prompt_length=5, max_epochs=1)
+    >>> clf.fit(["A joy.", "A bore."], ["good", "bad"]).predict_proba(["A treat."]).shape
+    (1, 2)
+    """
+
+    prompt_length: int = number(20, at_least=0)
+    learning_rate: float = 3e-3
+
+    allows_triggers: ClassVar[bool] = True
+
+    def initial_triggers(self, backbone: Backbone) -> list[int]:
+        """Return masks that hold the vectors' places, so that a long text is cut to leave them room."""
+        return [backbone.tokenizer.mask_token_id] * self.prompt_length
+
+    def make_prompt(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> SoftPrompt:
+        return SoftPrompt(backbone, pattern, verbalizer)
+
+    def train_prompt(self, prompt: Prompt, examples: Labelled, held_out: Labelled | None) -> Curve:
+        """Start the vectors from the label words and common words, and train them."""
+        cast(SoftPrompt, prompt).start_from_words(examples.rows)
+        return super().train_prompt(prompt, examples, held_out) if self.prompt_length else []

@@ -1,0 +1,1 @@
+"""Pretrained models: loading them, their forward pass, and the one training loop."""

@@ -1,0 +1,259 @@
+"""A pretrained model, as the methods see it."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from clozekit.data.examples import Row
+from clozekit.errors import InputError, listing
+from clozekit.models.attention import mend_stock_attention
+from clozekit.models.batch import Batch
+from clozekit.models.checkpoint import load_model, load_tokenizer
+from clozekit.models.fast.architectures import MODEL_TYPES, first_position, is_known
+from clozekit.models.fast.packed import PackedEncoder
+from clozekit.models.fast.prediction_kernels import SAMPLE_TEXT
+from clozekit.models.forward import Encoder
+from clozekit.models.hardware import Hardware
+from clozekit.models.padded import StockEncoder
+from clozekit.models.word_subset import WordSubset, undeclared
+from clozekit.runtime.encoder import Floats, Reader, passes
+from clozekit.runtime.predictor import Advance, no_progress
+from clozekit.runtime.tokens import Encoded
+from clozekit.templates.pattern import Pattern
+
+Output = TypeVar("Output")
+
+
+class Backbone(nn.Module):
+    """A pretrained model on the engine, which runs it on the fast path where it can. `Task.load` makes one.
+
+    Its outputs are in fp32, whatever the precision.
+
+    Attributes
+    ----------
+    model : transformers.PreTrainedModel
+        The stock model, whose weights the engine uses. The fast path does not call its modules, so hooks on
+        those do not run.
+    tokenizer : transformers.PreTrainedTokenizer
+        Its tokenizer.
+    """
+
+    def __init__(
+        self, model: Any, tokenizer: Any, hardware: Hardware, encoder: Encoder | None = None
+    ) -> None:
+        super().__init__()
+        self.model = model.to(hardware.device).eval()
+        self.tokenizer = tokenizer
+        self.hardware = hardware
+        self.encoder = encoder or _choose_encoder(model, tokenizer, hardware)
+        self._is_final = False
+
+    @classmethod
+    def load(
+        cls, name: str | os.PathLike[str], hardware: Hardware, needs_mlm_head: bool = True
+    ) -> "Backbone":
+        return cls(load_model(name, needs_mlm_head), load_tokenizer(name), hardware)
+
+    @property
+    def kind(self) -> str:
+        """What the model ends in: "masked_lm", "classifier", or for no head at all "encoder"."""
+        if self.model.base_model is self.model:
+            return "encoder"
+        return "classifier" if type(self.model).__name__.endswith("SequenceClassification") else "masked_lm"
+
+    @property
+    def longest_input(self) -> int:
+        positions = getattr(self.model.config, "max_position_embeddings", None) or 512
+        return min(positions - first_position(self.model), self.tokenizer.model_max_length)
+
+    # The forward pass.
+
+    def states(self, batch: Batch, vectors: Tensor | None = None) -> Tensor:
+        """The last layer at each row's answer slot.
+
+        Parameters
+        ----------
+        batch : Batch
+            The rows.
+        vectors : Tensor, optional
+            A vector for each token, in the place of its word embedding.
+        """
+        with self.hardware.forward_pass():
+            return self.encoder.states(batch, vectors).float()
+
+    def features(self, batch: Batch, vectors: Tensor | None = None) -> Tensor:
+        """The `states` after the masked LM head's transform, from which the words' logits are computed.
+
+        Parameters
+        ----------
+        batch : Batch
+            The rows.
+        vectors : Tensor, optional
+            A vector for each token, in the place of its word embedding.
+        """
+        with self.hardware.forward_pass():
+            return self.encoder.features(batch, vectors).float()
+
+    def token_states(self, batch: Batch) -> Sequence[Tensor]:
+        """The last layer at every token, for each row."""
+        every_token = torch.arange(len(batch.ids), device=batch.ids.device)
+        states = self.states(replace(batch, wanted=every_token, wanted_counts=batch.lengths))
+        return states.split(batch.lengths)
+
+    def mean_states(self, batch: Batch) -> Tensor:
+        """The last layer, averaged over each row."""
+        return torch.stack([row.mean(0) for row in self.token_states(batch)])
+
+    def sequence_logits(self, batch: Batch) -> Tensor:
+        """For a sequence classifier, such as an entailment model: the logits of its own head."""
+        with self.hardware.forward_pass():
+            return self.encoder.sequence_logits(batch).float()
+
+    def read(self, pattern: Pattern, rows: Sequence[Row]) -> Tensor:
+        """Each row's `features` at the pattern's mask, with no gradient and dropout off.
+
+        Parameters
+        ----------
+        pattern : Pattern
+            From `Task.pattern`.
+        rows : list of tuple of str
+            Each row's texts.
+        """
+        encoder = TorchEncoder(self, lambda batch: {"features": self.features(batch)})
+        features = Reader(pattern.row_tokenizer, encoder).means(rows)["features"]
+        return torch.from_numpy(features).to(self.hardware.device)
+
+    def infer(
+        self, function: Callable[[Batch], Tensor], rows: Sequence[Encoded], advance: Advance = no_progress
+    ) -> Tensor:
+        """Return a `function` of a batch, for any number of `rows`, in their order. Dropout is off."""
+        outputs, places = self.in_passes(function, rows, advance)
+        return torch.cat(outputs)[places]
+
+    @torch.no_grad()
+    def in_passes(
+        self, function: Callable[[Batch], Output], rows: Sequence[Encoded], advance: Advance
+    ) -> tuple[list[Output], Tensor]:
+        """Return the `function` of each pass's batch, and each row's place among those batches' rows."""
+        switch_off_dropout(self)
+        outputs, order = [], []
+        for group in passes(rows, self.hardware.tokens_per_pass):
+            outputs.append(function(Batch.of([rows[i] for i in group], self.hardware.device)))
+            order += group
+            advance(len(group))
+        return outputs, torch.tensor(order).argsort()
+
+    # Words.
+
+    def word_vectors(self, ids: Tensor | list[int]) -> Tensor:
+        """The input embeddings of some tokens.
+
+        Parameters
+        ----------
+        ids : Tensor or list of int
+            The tokens' ids.
+        """
+        return self.encoder.word_vectors(torch.as_tensor(ids, dtype=torch.int64, device=self.hardware.device))
+
+    @property
+    def word_table(self) -> Tensor:
+        """The input embeddings of all tokens."""
+        self._check_whole_vocabulary()
+        return self.model.get_input_embeddings().weight
+
+    def output_embeddings(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """The output vectors and biases of some words. A word's logit is `features @ vector + bias`."""
+        no_bias = torch.zeros(len(ids), device=ids.device)
+        if not self.encoder.has_plain_decoder:
+            return F.one_hot(ids, self.model.config.vocab_size).float(), no_bias
+        decoder, subset = self.model.get_output_embeddings(), self.encoder.word_subset
+        vectors = subset(ids) if subset else F.embedding(ids, decoder.weight)
+        return vectors, no_bias if decoder.bias is None else decoder.bias[ids]
+
+    def word_logits(self, features: Tensor, bias: bool = True) -> Tensor:
+        """Logits over the whole vocabulary."""
+        self._check_whole_vocabulary()
+        if not self.encoder.has_plain_decoder:
+            return features
+        decoder = self.model.get_output_embeddings()
+        return F.linear(features, decoder.weight, decoder.bias if bias else None)
+
+    def ordinary_words(self, scores: Tensor) -> Tensor:
+        """Scores over the vocabulary, with special tokens and the table's spare rows ruled out."""
+        scores = scores.clone()
+        scores[..., len(self.tokenizer) :] = -torch.inf
+        scores[..., self.tokenizer.all_special_ids] = -torch.inf
+        return scores
+
+    # Speed-ups. None of them changes what is computed.
+
+    def upper_half(self, cache: bool = True) -> "Backbone":
+        """The same weights, of which only the upper layers train. Off the fast path, all still do."""
+        return Backbone(self.model, self.tokenizer, self.hardware, self.encoder.upper_half(cache))
+
+    @contextmanager
+    def prepared_to_train(self, words: Tensor | None) -> Iterator[WordSubset | None]:
+        """For one run of the training loop. Yields what stands in for the word table, if anything does."""
+        if self._is_final:
+            raise InputError(
+                "A fitted model's weights are final. Train inside the estimator's `fitting` block."
+            )
+        usual, self.encoder = self.encoder, self.encoder.for_training(self.hardware, words)
+        try:
+            yield self.encoder.word_subset
+        finally:
+            self.encoder = usual
+
+    @torch.no_grad()
+    def prepare_to_predict(self) -> None:
+        """Call it once the weights are final. From then on there may be no gradients."""
+        if self._is_final:
+            return
+        self.encoder, self._is_final = self.encoder.for_prediction(self.hardware), True
+        if self.hardware.precision == "int8":  # Its kernels calibrate on the first text that they see.
+            rows = Pattern(self.tokenizer, ["text"], self.longest_input).encode([(SAMPLE_TEXT,)])
+            self.infer(self.mean_states, rows)
+
+    def _check_whole_vocabulary(self) -> None:
+        if self.encoder.word_subset:
+            raise undeclared("the whole vocabulary")
+
+
+@dataclass(frozen=True)
+class TorchEncoder:
+    """The runtime's `Encoder` for a fitted or loaded model. `outputs` computes a batch's named tensors."""
+
+    backbone: Backbone
+    outputs: Callable[[Batch], dict[str, Tensor]]
+    advance: Advance = no_progress
+
+    def __call__(self, windows: Sequence[Encoded]) -> dict[str, Floats]:
+        parts, places = self.backbone.in_passes(self.outputs, windows, self.advance)
+        return {name: as_floats(torch.cat([part[name] for part in parts])[places]) for name in parts[0]}
+
+
+def as_floats(tensor: Tensor) -> Floats:
+    """Return a tensor as the runtime takes it."""
+    return tensor.detach().cpu().float().numpy()
+
+
+def _choose_encoder(model: Any, tokenizer: Any, hardware: Hardware) -> Encoder:
+    kind = model.config.model_type
+    if is_known(model):
+        return PackedEncoder.of(model).on(hardware)
+    if hardware.precision == "int8":
+        raise InputError(f"The precision int8 is for {listing(MODEL_TYPES)} models, not {kind!r}.")
+    mend_stock_attention(model, hardware.device)
+    return StockEncoder.of(model, tokenizer.pad_token_id or 0)
+
+
+def switch_off_dropout(network: nn.Module) -> None:
+    """Looking is far quicker than `eval`, and that shows on a server's small batches."""
+    if any(module.training for module in network.modules()):
+        network.eval()

@@ -1,0 +1,219 @@
+"""Loading a pretrained model and its tokenizer with Transformers."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from pathlib import Path
+from threading import RLock
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+from transformers.utils import is_protobuf_available, is_sentencepiece_available, logging
+
+from clozekit.errors import InputError, first_line, listing
+from clozekit.memory import is_out_of_memory
+from clozekit.models.hub import Name, cannot_load, find, find_weights, is_folder, model_revision, no_config
+
+_SUGGESTION = "Choose one such as FacebookAI/roberta-base"
+_OR_FINETUNE = "or the method finetune, which needs no such head"
+_TRANSFORMERS = RLock()
+"""Transformers patches global state while it loads a model, so threads take turns."""
+
+
+def load_model(name: Name, needs_mlm_head: bool = True) -> Any:
+    """A fresh copy of a masked LM's weights, in fp32. A head that is not needed may be missing from them."""
+    check_model(name, needs_mlm_head)
+    model, missing = _load_weights("AutoModelForMaskedLM", name)
+    if in_body := [key for key in missing if key.startswith(f"{model.base_model_prefix}.")]:
+        raise cannot_load(name, f"its weights lack {min(in_body)}. {_SUGGESTION}.")
+    if missing and needs_mlm_head:
+        raise InputError(
+            f"The model {name} is not a masked language model: its weights lack {min(missing)}. "
+            f"{_SUGGESTION}, {_OR_FINETUNE}."
+        )
+    return model
+
+
+def load_tokenizer(name: Name) -> Any:
+    tokenizer = _load_tokenizer(name)
+    if tokenizer.mask_token_id is None:
+        raise InputError(f"The model {name} has no tokenizer with a mask token. {_SUGGESTION}.")
+    return tokenizer
+
+
+def load_embedder(name: Name, subfolder: str = "") -> tuple[Any, Any]:
+    """An encoder with no head, and its tokenizer."""
+    tokenizer = _load_tokenizer(name, subfolder)
+    model, missing = _load_weights("AutoModel", name, subfolder)
+    if missing := [key for key in missing if not key.startswith("pooler.")]:
+        raise InputError(f"The weights of the embedder {name} lack {min(missing)}. Choose another.")
+    return model, tokenizer
+
+
+def load_sequence_classifier(name: Name) -> tuple[Any, Any]:
+    """A model with a trained head for classification, and its tokenizer."""
+    tokenizer = _load_tokenizer(name)
+    model, missing = _load_weights("AutoModelForSequenceClassification", name)
+    if missing:
+        raise InputError(f"The weights of the entailment model {name} lack {min(missing)}. Choose another.")
+    return model, tokenizer
+
+
+def load_with_new_head(name: Name, labels: Sequence[str], multi_label: bool) -> tuple[Any, Any]:
+    """An encoder as a sequence classifier whose head is still to train, and its tokenizer."""
+    tokenizer = _load_tokenizer(name)
+    model, missing = _load_weights(
+        "AutoModelForSequenceClassification",
+        name,
+        id2label=dict(enumerate(labels)),
+        label2id={label: number for number, label in enumerate(labels)},
+        problem_type="multi_label_classification" if multi_label else "single_label_classification",
+        ignore_mismatched_sizes=True,  # It may have a head already, for other labels.
+    )
+    in_body = (key for key in missing if key.startswith(f"{model.base_model_prefix}."))
+    if lacking := [key for key in in_body if ".pooler." not in key]:
+        raise cannot_load(name, f"its weights lack {min(lacking)}. Choose another.")
+    return model, tokenizer
+
+
+def load_generator(name: Name) -> tuple[Any, Any]:
+    """A model like T5, which fills in the gaps of a text, and its tokenizer."""
+    check_generator(name)
+    return _load_weights("AutoModelForSeq2SeqLM", name)[0], _load_tokenizer(name)
+
+
+def check_generator(name: Name) -> None:
+    if (kind := _config(name)[0].model_type) not in ("t5", "mt5"):
+        raise InputError(
+            f"The generator {name} is not a T5 model but a {kind}. Choose one such as google-t5/t5-small."
+        )
+
+
+def entailment_index(name: Name) -> int:
+    """Which of an entailment model's outputs is the one for "entailment"."""
+    outputs = _config(name)[0].id2label
+    if not (found := [index for index, label in outputs.items() if label.lower().startswith("entail")]):
+        raise InputError(
+            f"The model {name} is no entailment model: its outputs are {listing(outputs.values())}."
+        )
+    return found[0]
+
+
+def embedder_config(name: Name, subfolder: str = "") -> Any:
+    config, is_encoder = _config(name, subfolder)
+    if not is_encoder:
+        raise InputError(f"The embedder {name} is not an encoder like BERT or MPNet. Choose another.")
+    return config
+
+
+def check_model(name: Name, needs_mlm_head: bool = True) -> None:
+    """Refuse what the configuration alone shows to be no masked LM, before any weights download."""
+    config, is_encoder = _config(name)
+    made_as = config.architectures or []
+    has_other_head = any(kind.endswith(("Classification", "QuestionAnswering")) for kind in made_as)
+    if not is_encoder or (has_other_head and needs_mlm_head):
+        kind = made_as[0] if made_as else config.model_type
+        advice = f"{_SUGGESTION}, {_OR_FINETUNE}" if is_encoder else _SUGGESTION
+        raise InputError(f"The model {name} is not a masked language model but a {kind}. {advice}.")
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Its loading reports and bars are about layers that we leave unused on purpose."""
+    with _TRANSFORMERS, ExitStack() as stack:
+        logger = logging.get_logger()
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.ERROR)
+        # Its own switch for bars would reset the hub's settings too.
+        hook = logging.set_tqdm_hook(lambda bar, given, options: bar(*given, **options | {"disable": True}))
+        stack.callback(logging.set_tqdm_hook, hook)
+        yield
+
+
+@contextmanager
+def explained(name: Name) -> Iterator[None]:
+    """Damaged files raise errors of any kind, down to a bare Exception from the tokenizers library."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        if "trust_remote_code" in str(error):
+            raise cannot_load(name, "it needs to run code of its own. Choose another.") from error
+        raise cannot_load(name, f"its files cannot be read. ({first_line(error)})") from error
+
+
+def _config(name: Name, subfolder: str = "") -> tuple[Any, bool]:
+    """The configuration, and whether it is of a kind that can be a masked LM."""
+    if (path := find(name, Path(subfolder, "config.json").as_posix())) is None:
+        raise no_config(name)
+    with explained(name), quiet_transformers():
+        config = transformers.AutoConfig.from_pretrained(path.parent, trust_remote_code=False)
+        return config, type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+
+
+def _load_weights(auto_class: str, name: Name, subfolder: str = "", **options: Any) -> tuple[Any, list[str]]:
+    """The model, and the names of the weights that its files lack."""
+    with explained(name):
+        find_weights(name, subfolder)
+        options |= _pinned(name, subfolder)
+        with quiet_transformers():
+            model, report = getattr(transformers, auto_class).from_pretrained(
+                os.fspath(name), dtype=torch.float32, output_loading_info=True, **options
+            )
+    if is_folder(name):
+        # The weights are memory-mapped, and a folder's files may change, unlike those in the hub's cache.
+        # Transformers' `disable_mmap` takes as much memory as this copy does, and still maps a .bin file.
+        for tensor in chain(model.parameters(), model.buffers()):
+            tensor.data = tensor.data.clone()
+    return model, list(report["missing_keys"])
+
+
+def _load_tokenizer(name: Name, subfolder: str = "") -> Any:
+    with explained(name), quiet_transformers(), _no_download_bars(name):
+        try:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                os.fspath(name), **_pinned(name, subfolder)
+            )
+        except (ImportError, ValueError) as error:
+            if packages := _missing_packages(error):
+                advice = f"Install it with `pip install {packages}`."
+                raise cannot_load(name, f"its tokenizer needs another package. {advice}") from error
+            raise
+        if len(tokenizer) <= len(tokenizer.all_special_ids):
+            raise cannot_load(name, "the files of its tokenizer are missing.")
+        # A tokenizer keeps its last call's options, and changing them is not safe while a thread uses it.
+        tokenizer("a", split_special_tokens=True)
+    return tokenizer
+
+
+def _missing_packages(error: Exception) -> str | None:
+    cause = error.__cause__ or error.__context__ or error
+    package = cause.name if isinstance(cause, ModuleNotFoundError) else None
+    # Where it cannot read a SentencePiece model, Transformers tries tiktoken, and then blames that.
+    if package == "tiktoken" or "sentencepiece" in str(error).lower() or "protobuf" in str(error):
+        has = {"sentencepiece": is_sentencepiece_available(), "protobuf": is_protobuf_available()}
+        return " ".join(name for name, is_there in has.items() if not is_there) or None
+    return package
+
+
+@contextmanager
+def _no_download_bars(name: Name) -> Iterator[None]:
+    """Transformers downloads a tokenizer's small files itself, and the hub's bars would cut across ours."""
+    with ExitStack() as stack:
+        for group in "huggingface_hub.http_get", "huggingface_hub.xet_get":
+            if not is_folder(name) and not are_progress_bars_disabled(group):
+                disable_progress_bars(group)
+                stack.callback(enable_progress_bars, group)
+        yield
+
+
+def _pinned(name: Name, subfolder: str) -> dict[str, Any]:
+    """Keep to the commit that was checked, and run no code that comes with a model."""
+    revision = {} if is_folder(name) else {"revision": model_revision(name)}
+    return {"trust_remote_code": False, "subfolder": subfolder, **revision}

@@ -1,0 +1,60 @@
+"""How a model's forward pass is run. The fast path and the stock path each implement it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from clozekit.models.batch import Batch
+from clozekit.models.hardware import Hardware
+from clozekit.models.word_subset import WordSubset
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Encoder:
+    """An encoder is immutable. A method that speeds it up returns a new one over the same weights.
+
+    The defaults here return the encoder itself, for a path that has no such speed-up.
+    """
+
+    model: Any
+    has_plain_decoder: bool
+    """Whether the model ends in one linear layer, so that a word's logit is `features @ vector + bias`."""
+    word_subset: WordSubset | None = None
+    """What stands in for the word table, during training."""
+
+    def states(self, batch: Batch, vectors: Tensor | None) -> Tensor:
+        """The last layer at the batch's wanted tokens. `vectors`, if given, replace the word embeddings."""
+        raise NotImplementedError
+
+    def features(self, batch: Batch, vectors: Tensor | None) -> Tensor:
+        """The `states` after the masked LM head's transform."""
+        raise NotImplementedError
+
+    def sequence_logits(self, batch: Batch) -> Tensor:
+        """For a sequence classifier: the logits of its own head."""
+        raise NotImplementedError
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether a word has one vector, for input and output alike."""
+        table = self.model.get_input_embeddings().weight
+        return self.has_plain_decoder and self.model.get_output_embeddings().weight is table
+
+    def word_vectors(self, ids: Tensor) -> Tensor:
+        return (self.word_subset or self.model.get_input_embeddings())(ids)
+
+    def unfrozen_parameters(self) -> list[nn.Parameter]:
+        return list(self.model.parameters())
+
+    def upper_half(self, cache: bool) -> "Encoder":
+        """An encoder whose lower layers do not train. With `cache`, a row goes through those only once."""
+        return self
+
+    def for_training(self, hardware: Hardware, words: Tensor | None) -> "Encoder":
+        """An encoder for one run of the training loop, which reads no other vectors than those of `words`."""
+        return self
+
+    def for_prediction(self, hardware: Hardware) -> "Encoder":
+        """An encoder for weights that will not change again."""
+        return self

@@ -1,0 +1,98 @@
+"""Which device computes, and in which precision."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from threading import RLock
+from typing import Any
+
+import torch
+
+from clozekit.errors import InputError, unknown
+from clozekit.models.attention import without_cudnn_attention
+
+PRECISIONS = ("auto", "fp32", "bf16", "int8")
+
+_RANDOM_NUMBERS = RLock()
+"""torch's dropout draws from one generator for the whole process, so seeded blocks take turns."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+    """With "int8", only prediction's matrix products are in 8 bits. The rest, and training, are in fp32."""
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
+        chosen = _device(str(device))
+        if precision not in PRECISIONS:
+            raise unknown("precision", str(precision), PRECISIONS)
+        if precision == "auto":
+            precision = "bf16" if has_native_bf16(chosen) else "fp32"
+        if precision == "int8" and not (chosen.type == "cpu" and _onednn_has("avx2")):
+            raise InputError('The precision int8 needs the device "cpu", and an x86 processor with AVX2.')
+        return cls(chosen, precision)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.precision == "bf16" else torch.float32
+
+    @property
+    def tokens_per_pass(self) -> int:
+        """Enough to keep the matrix units busy. On a CPU, more would only spill out of the cache."""
+        if self.device.type != "cpu":
+            return 4096
+        return 512 if self.precision == "int8" else 1024  # Its activations are fp32, and read more often.
+
+    def description(self) -> dict[str, Any]:
+        processor = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+        if self.device.type == "cuda":
+            processor = torch.cuda.get_device_name(self.device)
+        return {"processor": processor, "device": self.device.type, "threads": torch.get_num_threads()}
+
+    @contextmanager
+    def forward_pass(self) -> Iterator[None]:
+        """Matrix products in the chosen precision. Weights and their updates stay in fp32.
+
+        The backward pass needs no such block: it uses the kernels that the forward pass chose.
+        """
+        with (
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"),
+            without_cudnn_attention() if self.device.type == "cuda" else nullcontext(),
+        ):
+            yield
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Random numbers that depend on `seed` alone, with the caller's own left as they were."""
+        if self.device.type == "cpu":
+            with _RANDOM_NUMBERS, torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(seed)
+                yield
+        else:
+            devices = range(torch.get_device_module(self.device).device_count())
+            with _RANDOM_NUMBERS, torch.random.fork_rng(devices, device_type=self.device.type):
+                torch.manual_seed(seed)
+                yield
+
+
+def _device(name: str) -> torch.device:
+    usable = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    usable = ["cuda", *usable] if torch.cuda.is_available() else []
+    usable += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    if name != "auto" and name not in usable:
+        raise InputError(f"There is no device {name!r} here. Choose from auto, {', '.join(usable)}.")
+    return torch.device(usable[0] if name == "auto" else name)
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    """Emulated bf16 is slower than fp32, so only instructions made for it count."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and _onednn_has("avx512_bf16")
+
+
+def _onednn_has(instructions: str) -> bool:
+    return bool(torch.cpu.get_capabilities().get(instructions)) and torch.backends.mkldnn.is_available()

@@ -1,0 +1,1 @@
+"""The ways of scoring classes that several methods or packages share."""

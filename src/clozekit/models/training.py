@@ -1,0 +1,259 @@
+"""The one training loop."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import torch
+from sklearn.base import BaseEstimator
+from torch import Tensor, nn
+
+from clozekit import progress
+from clozekit.errors import InputError, unknown
+from clozekit.models.labelled import Labelled
+from clozekit.models.network import Network
+from clozekit.models.stopping import CRITERIA, Curve, StoppingRule
+from clozekit.models.word_subset import undeclared
+from clozekit.runtime.encoder import passes
+
+MAX_GRADIENT_NORM = 1.0
+FIXED_EPOCHS = 10
+"""How long to train where there are no validation rows to tell when to stop."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How to train. Each parameter but `decays` is the estimators' setting of the same name.
+
+    Parameters
+    ----------
+    batch_size : int
+        Rows in each step.
+    learning_rate : float
+        For the pretrained model. It warms up over the first epoch, and then holds.
+    prompt_learning_rate : float
+        For the parameters that a method adds to the pretrained model.
+    weight_decay : float
+        AdamW's, on everything but biases and LayerNorm.
+    max_epochs : int
+        The most epochs to train.
+    patience : int
+        Stop after this many epochs with no new best one.
+    decays : bool, default=False
+        If true, the learning rates warm up over the first tenth of the steps, and then fall linearly to 0.
+    select_by : {"accuracy", "loss"}, default="loss"
+        What makes an epoch the best on the validation rows. Loss breaks ties in accuracy.
+    min_steps : int, default=0
+        Early stopping waits for this many steps.
+    """
+
+    batch_size: int
+    learning_rate: float
+    prompt_learning_rate: float
+    weight_decay: float
+    max_epochs: int
+    patience: int
+    decays: bool = False
+    select_by: str = "loss"
+    min_steps: int = 0
+
+    def __post_init__(self) -> None:
+        if self.select_by not in list(CRITERIA):
+            raise unknown("select_by", str(self.select_by), CRITERIA)
+
+    @classmethod
+    def of(cls, estimator: BaseEstimator) -> "Schedule":
+        """Return the schedule that an estimator's settings describe.
+
+        Parameters
+        ----------
+        estimator : estimator
+            It has those settings. Without `prompt_learning_rate`, `learning_rate` serves.
+        """
+        return cls(
+            batch_size=int(estimator.batch_size),
+            learning_rate=estimator.learning_rate,
+            prompt_learning_rate=getattr(estimator, "prompt_learning_rate", estimator.learning_rate),
+            weight_decay=estimator.weight_decay,
+            max_epochs=estimator.max_epochs,
+            patience=estimator.patience,
+            select_by=estimator.select_by,
+            min_steps=estimator.min_steps,
+        )
+
+
+def train(network: Network, examples: Labelled, validation: Labelled | None, schedule: Schedule) -> Curve:
+    """Train a prompt's `trained_parameters` in place, with AdamW and gradients clipped at norm 1.
+
+    Parameters
+    ----------
+    network : Prompt
+        What to train.
+    examples : labelled rows
+        The rows to train on, from `Task.split`.
+    validation : labelled rows or None
+        Training stops early, and keeps the weights of the best epoch on these. With None it lasts
+        10 epochs, or `max_epochs` if that is lower.
+    schedule : Schedule
+        The batch size, the learning rates and when to stop.
+
+    Returns
+    -------
+    list of dict
+        The learning curve: for each epoch its "epoch" and "train_loss", and with validation rows its
+        "validation_loss" and "validation_accuracy".
+    """
+    words = network.to(network.device).words_used(examples.rows + (validation.rows if validation else []))
+    with _only_trained(network) as parameters, network.backbone.prepared_to_train(words) as subset:
+        if subset:
+            parameters = [subset.vectors if each is subset.table else each for each in parameters]
+        epochs = schedule.max_epochs if validation else min(schedule.max_epochs, FIXED_EPOCHS)
+        trainer = _Trainer(network, parameters, examples, replace(schedule, max_epochs=epochs))
+        curve = trainer.run(validation)
+        if subset:
+            subset.write_back(trainer.decay)
+    network.eval()
+    return curve
+
+
+def validate(network: Network, validation: Labelled) -> dict[str, float]:
+    """Return the loss and the accuracy on the validation rows."""
+    logits = network.infer(validation.rows)
+    return {
+        "validation_loss": validation.losses(logits).mean().item(),
+        "validation_accuracy": validation.accuracy(logits),
+    }
+
+
+@contextmanager
+def _only_trained(network: Network) -> Iterator[list[nn.Parameter]]:
+    """Yield the parameters that train. No gradient is computed for the others."""
+    trained = set(network.trained_parameters())
+    before = {parameter: parameter.requires_grad for parameter in network.parameters()}
+    if not trained or not trained <= before.keys():
+        raise InputError(
+            f"{type(network).__name__}.trained_parameters must give some of its parameters, and no others."
+        )
+    for parameter in before:
+        parameter.requires_grad_(parameter in trained)
+    try:
+        yield [parameter for parameter in before if parameter in trained]
+    finally:
+        for parameter, required in before.items():
+            parameter.requires_grad_(required)
+
+
+class _Trainer:
+    def __init__(
+        self, network: Network, parameters: list[nn.Parameter], examples: Labelled, schedule: Schedule
+    ) -> None:
+        self.network, self.parameters, self.examples, self.schedule = network, parameters, examples, schedule
+        self.steps_per_epoch = math.ceil(len(examples) / schedule.batch_size)
+        self.steps = 0
+        self.decay = 1.0
+        """What weight decay alone has made of a weight that started at 1."""
+        own = set(network.own_parameters())
+        groups = [
+            {
+                "params": [p for p in self.parameters if (p in own) == is_own and (p.ndim > 1) == is_matrix],
+                "full_lr": schedule.prompt_learning_rate if is_own else schedule.learning_rate,
+                "weight_decay": schedule.weight_decay if is_matrix else 0.0,  # Not biases or LayerNorm.
+            }
+            for is_own in (False, True)
+            for is_matrix in (True, False)
+        ]
+        self.optimiser = torch.optim.AdamW(groups, fused=True)
+
+    def run(self, validation: Labelled | None) -> Curve:
+        curve: Curve = []
+        best_weights: list[Tensor] = []
+        best_decay, schedule = 1.0, self.schedule
+        rule = StoppingRule(schedule.select_by, schedule.patience, schedule.min_steps, self.steps_per_epoch)
+        for epoch in range(1, schedule.max_epochs + 1):
+            end = min(rule.last_epoch(curve), schedule.max_epochs) if validation else schedule.max_epochs
+            if epoch > end:
+                break
+            title = f"Epoch {epoch} of {end}" + (" or more" if end < schedule.max_epochs else "")
+            curve.append({"epoch": epoch, "train_loss": self._epoch(epoch, title)})
+            curve[-1] |= validate(self.network, validation) if validation else {}
+            if rule.best_epoch(curve) == epoch:
+                best_decay = self.decay
+                best_weights = best_weights or [torch.empty_like(p) for p in self.parameters]
+                _copy(self.parameters, best_weights)
+        if best_weights:
+            _copy(best_weights, self.parameters)
+            self.decay = best_decay
+        self.optimiser.zero_grad()
+        return curve
+
+    def _epoch(self, epoch: int, title: str) -> float:
+        self.network.train()
+        total = 0.0
+        with progress.bar(title, self.steps_per_epoch) as advance:
+            for indices in torch.randperm(len(self.examples)).split(self.schedule.batch_size):
+                total += self._step(self.examples.take(indices.tolist()))
+                advance(1)
+        if not math.isfinite(total):
+            raise InputError(f"Training diverged in epoch {epoch}. Lower learning_rate.")
+        return total / len(self.examples)
+
+    def _step(self, batch: Labelled) -> float:
+        self.optimiser.zero_grad()
+        total = 0.0
+        # Long rows go in several passes, so memory does not grow with the batch size.
+        for group in passes(batch.rows, self.network.backbone.hardware.tokens_per_pass):
+            loss = self.network.loss(batch.take(group))
+            if not loss.requires_grad:
+                raise InputError(
+                    f"The loss of {type(self.network).__name__} depends on none of its trained parameters. "
+                    "If those stand for the template's tokens, the template needs some words."
+                )
+            (loss / len(batch)).backward()
+            total += loss.item()
+        if not self.steps:
+            _check_gradients(self.network)
+        self.steps += 1
+        share = self._share_of_learning_rate()
+        for settings in self.optimiser.param_groups:
+            settings["lr"] = settings["full_lr"] * share
+        self.decay *= 1 - self.schedule.learning_rate * share * self.schedule.weight_decay
+        self._clip()
+        self.optimiser.step()
+        return total
+
+    def _share_of_learning_rate(self) -> float:
+        if not self.schedule.decays:
+            return min(1.0, self.steps / self.steps_per_epoch)
+        done = (self.steps - 0.5) / (self.schedule.max_epochs * self.steps_per_epoch)
+        return min(done / 0.1, (1 - done) / 0.9)
+
+    def _clip(self) -> None:
+        if self.network.device.type != "cpu":
+            torch.nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM)
+            return
+        # On a CPU a dot product is the quickest norm, and the fused optimiser divides by `grad_scale`
+        # as it reads the gradients, which saves a pass over them.
+        gradients = [parameter.grad.flatten() for parameter in self.parameters if parameter.grad is not None]
+        norm = torch.stack([gradient @ gradient for gradient in gradients]).sum().sqrt()
+        self.optimiser.grad_scale = (norm / MAX_GRADIENT_NORM).clamp(min=1)  # type: ignore[attr-defined]
+
+
+def _check_gradients(network: Network) -> None:
+    """Report the mistakes that the first backward pass shows, which would otherwise only train badly."""
+    subset = network.backbone.encoder.word_subset
+    if subset and subset.table.grad is not None:
+        raise undeclared("the model's own word table, and not backbone.word_vectors")
+    own = set(network.own_parameters())
+    for name, parameter in network.named_parameters():
+        if parameter in own and parameter.requires_grad and parameter.numel() and parameter.grad is None:
+            progress.log.warning(
+                f"{type(network).__name__}.{name} got no gradient in the first step. The fast path reads "
+                "the model's weights without calling its modules, so hooks on those do not run."
+            )
+
+
+@torch.no_grad()
+def _copy(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.copy_(source)

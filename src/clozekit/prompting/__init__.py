@@ -1,1 +1,0 @@
-"""Prompts: what a method trains, and how it scores the classes."""

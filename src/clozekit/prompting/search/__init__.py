@@ -1,1 +1,0 @@
-"""Searches for a prompt's tokens and label words, with the model frozen."""

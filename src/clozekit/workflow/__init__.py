@@ -1,1 +1,0 @@
-"""What a practitioner does with one classifier, as plain functions."""
