@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from clozekit.models.fast.prediction_kernels import PrepackedLinear
+from clozekit.models.fast.kernels import PrepackedLinear
 from clozekit.models.hardware import Hardware
 
 

@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 
 import clozekit
 from clozekit.blend.presets import MPNET
-from clozekit.data.class_names import class_texts
+from clozekit.data.label_inputs import class_texts
 from clozekit.data.splits import stratified_sample
 from students import markdown, shuffled, training_texts
 from unseen_tasks import TASKS

@@ -15,8 +15,7 @@ from clozekit.evaluation.adapter import catalog_settings, fit_on
 from clozekit.io.sources.datasets import load_dataset
 from clozekit.io.table import ReadOptions
 from clozekit.models.backbone import Backbone
-from clozekit.models.stopping import CRITERIA, StoppingRule
-from clozekit.models.training import validate
+from clozekit.models.training import CRITERIA, StoppingRule, validate
 from clozekit.registry import method_class
 
 K = 16

@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 import clozekit
 import tiny
 from clozekit.evaluation.check import SUSPECT_FROM
-from clozekit.evaluation.label_noise import doubts
+from clozekit.evaluation.label_errors import doubts
 from clozekit.metrics import f1_interval, wilson_interval
 
 CLASSES = ["ant", "bee", "cat"]

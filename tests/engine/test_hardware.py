@@ -10,8 +10,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import clozekit
 import tiny
-from clozekit.models import attention
-from clozekit.models.fast import layer, packed, prediction_kernels
+from clozekit.models import hardware
+from clozekit.models.fast import kernels, layer, packed
 from clozekit.models.hardware import Hardware, has_native_bf16
 from clozekit.models.networks.cloze import ClozePrompt
 
@@ -100,7 +100,7 @@ def test_attention_gets_no_strided_input_where_it_would_misread_one(make, wide, 
     monkeypatch.setattr(F, "scaled_dot_product_attention", spy)
     usual = probabilities()
     assert not all(contiguous)  # A CPU is spared the copies.
-    monkeypatch.setattr(attention, "_misreads_strides", lambda device: True)
+    monkeypatch.setattr(hardware, "_misreads_strides", lambda device: True)
     np.testing.assert_allclose(probabilities(), usual, atol=1e-5)
     assert contiguous and all(contiguous)
 
@@ -159,7 +159,7 @@ def test_onednn_sees_few_shapes_and_the_padding_changes_nothing(make, monkeypatc
     lengths, real, texts = set(), getattr(ops, name), tiny.reviews(60)[0]
     monkeypatch.setattr(ops, name, spy)
     with_padding, shapes = probabilities(), len(lengths)
-    for module in layer, packed, prediction_kernels:
+    for module in layer, packed, kernels:
         monkeypatch.setattr(module, "padded", lambda rows, dtype: rows.to(dtype))
     np.testing.assert_array_equal(with_padding, probabilities())
     assert shapes < len(lengths) / 2

@@ -14,9 +14,7 @@ import clozekit
 import tiny
 from clozekit import InputError
 from clozekit.models.fast import packed
-from clozekit.models.fast.emulated_bf16 import RoundedLinear
-from clozekit.models.fast.prediction_kernels import Int8Linear, PrepackedLinear
-from clozekit.models.fast.training_kernels import BufferedLinear
+from clozekit.models.fast.kernels import BufferedLinear, Int8Linear, PrepackedLinear, RoundedLinear
 from clozekit.models.hardware import has_native_bf16
 
 needs_x86 = pytest.mark.skipif(

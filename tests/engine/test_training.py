@@ -8,7 +8,7 @@ import tiny
 from clozekit import InputError
 from clozekit.models.backbone import Backbone
 from clozekit.models.hardware import Hardware
-from clozekit.models.labelled import Labelled
+from clozekit.models.objective import Labelled
 from clozekit.models.training import Schedule, train
 from clozekit.parts import ClozePrompt, Role
 

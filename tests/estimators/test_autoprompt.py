@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import tiny
-from clozekit.methods import autoprompt, autoprompt_search
-from clozekit.methods.autoprompt_search import mean_losses, propose, search_triggers
+from clozekit.methods import autoprompt
+from clozekit.methods.autoprompt import mean_losses, propose, search_triggers
 from clozekit.parts import Role
 
 TEXTS, LABELS = tiny.reviews(16)
@@ -69,9 +69,7 @@ def test_validation_decides_which_triggers_are_kept(make):
 
 def test_the_searchs_cost_does_not_grow_with_k(make, monkeypatch):
     sizes = []
-    monkeypatch.setattr(
-        autoprompt_search, "mean_losses", lambda *a: sizes.append(len(a[1])) or mean_losses(*a)
-    )
+    monkeypatch.setattr(autoprompt, "mean_losses", lambda *a: sizes.append(len(a[1])) or mean_losses(*a))
     make("autoprompt", max_epochs=0, search_rows=8).fit(
         *tiny.reviews(200), validation=tiny.reviews(200, seed=1)
     )

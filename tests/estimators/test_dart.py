@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import tiny
-from clozekit.methods.dart_prompt import fluency_loss, hide_some_text
+from clozekit.methods.dart import fluency_loss, hide_some_text
 from clozekit.parts import Role
 
 TEXTS, LABELS = tiny.reviews(16)

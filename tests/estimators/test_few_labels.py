@@ -14,10 +14,10 @@ import clozekit
 import tiny
 from clozekit import InputError
 from clozekit.blend import inputs as blend_input
-from clozekit.blend.reranking import fit_shortlist, prior_shortlist
+from clozekit.blend.head import fit_shortlist, prior_shortlist
 from clozekit.blend.self_training import surest_rows
 from clozekit.blend.views.entailment import EntailmentView
-from clozekit.data.class_names import class_texts
+from clozekit.data.label_inputs import class_texts
 from clozekit.parts import View
 from clozekit.runtime.shortlist import Shortlist
 

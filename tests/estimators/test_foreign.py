@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import clozekit
 from clozekit import InputError
-from clozekit.deploy.students.teacher import Teacher
+from clozekit.deploy.students.training_set import Teacher
 from clozekit.evaluation.adapter import by_class, classes_of, predict_labels, predict_probabilities
 from clozekit.evaluation.predictions import predictions_of
 

@@ -12,7 +12,7 @@ import clozekit
 import tiny
 from clozekit.blend.views.ngrams import NgramView
 from clozekit.methods.base.novelty import References, typical_distances
-from clozekit.runtime.novelty import directions, nearest_distances
+from clozekit.runtime.review import directions, nearest_distances
 from clozekit.runtime.words import WordTokenizer
 
 SAMPLES = Path(__file__).parents[1] / "formats"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tiny
-from clozekit.methods.refine_search import refine
+from clozekit.methods.refine import refine
 from clozekit.parts import Role
 from clozekit.templates.template import Template
 

@@ -5,8 +5,7 @@ import pytest
 
 import clozekit
 import tiny
-from clozekit.blend.views.reuse import reusing_features
-from clozekit.blend.views.vector_cache import VectorCache
+from clozekit.blend.views.reuse import VectorCache, reusing_features
 from clozekit.models.backbone import Backbone
 
 X, y = tiny.reviews(24)

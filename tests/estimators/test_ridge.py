@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from clozekit.blend import ridge
 from clozekit.blend.calibration import Calibration, fit_calibration, prior_calibration
-from clozekit.blend.features import NameTrust, ViewFeatures
+from clozekit.blend.ridge import NameTrust, ViewFeatures
 
 CLASSES, WIDTH = 4, 30
 MEANS = torch.randn(CLASSES, WIDTH, generator=torch.Generator().manual_seed(0))

@@ -11,7 +11,7 @@ import pytest
 import clozekit
 import tiny
 from clozekit import InputError, registry
-from clozekit.saving import folder as saving
+from clozekit.saving import estimator as saving
 
 TEXTS, LABELS = tiny.reviews(16)
 METHODS = ["finetune", "manual", "autoprompt", "dart", "refine", "blend"]

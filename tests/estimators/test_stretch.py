@@ -1,9 +1,7 @@
 import pytest
 import torch
 
-from clozekit.blend.features import ViewFeatures
-from clozekit.blend.ridge import fit_ridge, joined
-from clozekit.blend.stretch import fit_stretch
+from clozekit.blend.ridge import ViewFeatures, fit_ridge, fit_stretch, joined
 
 
 def two_clusters(count, seed):

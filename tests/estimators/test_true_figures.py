@@ -8,8 +8,7 @@ from sklearn.linear_model import Ridge
 
 import clozekit
 import tiny
-from clozekit.blend.features import ViewFeatures
-from clozekit.blend.ridge import fit_ridge
+from clozekit.blend.ridge import ViewFeatures, fit_ridge
 
 TEXTS, LABELS = tiny.reviews(100)
 SHUFFLED = np.random.RandomState(0).permutation(LABELS).tolist()

@@ -7,8 +7,8 @@ import clozekit
 import tiny
 from clozekit.methods import pet
 from clozekit.methods.base import trained_classifier
-from clozekit.methods.pet_soft_labels import grown, others_logits, soft_labelled
-from clozekit.models.labelled import Labelled
+from clozekit.methods.pet import grown, others_logits, soft_labelled
+from clozekit.models.objective import Labelled
 
 TEXTS, LABELS = tiny.reviews(16)
 UNLABELLED = tiny.reviews(200, seed=3)[0]

@@ -3,7 +3,7 @@ import pytest
 import tiny
 from clozekit import InputError
 from clozekit.runtime.pieces import Joint
-from clozekit.templates.piece_tokenizer import PieceTokenizer
+from clozekit.templates.pattern import PieceTokenizer
 from clozekit.templates.verbalizer import checked_words, label_tokens, names_as_words
 
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from clozekit.data.examples import Examples
-from clozekit.data.recoding import recoded_names
+from clozekit.data.label_inputs import recoded_names
 from clozekit.errors import InputError, listing
 from clozekit.labels import Label, matching_class
 from clozekit.runtime.encoder import Floats

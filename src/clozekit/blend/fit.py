@@ -10,9 +10,15 @@ from numpy.typing import NDArray
 
 from clozekit import progress
 from clozekit.blend.class_weights import logit_offsets, reweighted
-from clozekit.blend.head import HeadData, HeadFit, fit_head, fit_multi_label_head
+from clozekit.blend.head import (
+    HeadData,
+    HeadFit,
+    fit_head,
+    fit_multi_label_head,
+    fit_shortlist,
+    prior_shortlist,
+)
 from clozekit.blend.network import FittedBlend, read_rows, truncated_in_any
-from clozekit.blend.reranking import fit_shortlist, prior_shortlist
 from clozekit.blend.ridge import ridge_memory
 from clozekit.blend.self_training import self_train
 from clozekit.blend.views.cloze import ClozeView
@@ -27,9 +33,8 @@ from clozekit.methods.base import accuracy, novelty
 from clozekit.methods.base.accuracy import MOST_ROWS, HeldOut, State
 from clozekit.methods.base.novelty import References
 from clozekit.methods.base.review import Tested, Typical, fit_review, gibberish_rows
-from clozekit.models.stopping import Curve
 from clozekit.models.task import Task
-from clozekit.models.training import Schedule
+from clozekit.models.training import Curve, Schedule
 from clozekit.runtime.answers import confidences, probabilities_from
 from clozekit.runtime.blend import Judge, Reranker
 from clozekit.runtime.encoder import Floats

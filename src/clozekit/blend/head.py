@@ -1,13 +1,25 @@
-"""Fitting the default method's head: ridge regression on the labelled rows, joined with what the names say.
+"""Fitting the head, a ridge regression joined with the classes' names, and the reranker's share.
 
 The regression's temperature and the names' share are calibrated together. `runtime/head.py` has the result.
+
+Scoring the classes by their names alone, which needs texts but no labels. In each view, a class scores the
+product of a row's vector with its name's. Those scores are scaled to vary alike over the texts, and then
+averaged over the views. Models favour some names whatever the text, so part of each class's mean score is
+taken out. Taking out all of it would assume that the classes are even.
+
+How much the second opinion of `runtime/shortlist.py` counts, from the labelled rows' left-out logits. The
+scale and the share minimise those rows' cross-entropy, under normal priors. So names that mislead the second
+model soon silence it.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
+from scipy.optimize import minimize
 from torch import Tensor
+from torch.nn import functional as F
 
 from clozekit.blend.calibration import (
     Calibration,
@@ -16,12 +28,37 @@ from clozekit.blend.calibration import (
     fit_sigmoid,
     prior_calibration,
 )
-from clozekit.blend.features import ViewFeatures, as_arrays
-from clozekit.blend.names import fit_names
-from clozekit.blend.ridge import RidgeFit, fit_ridge
-from clozekit.blend.stretch import Stretch
+from clozekit.blend.ridge import RidgeFit, Stretch, ViewFeatures, as_arrays, fit_ridge
 from clozekit.runtime.encoder import Floats
 from clozekit.runtime.head import Head, NameHead
+from clozekit.runtime.shortlist import Shortlist
+
+_LOGIT_DEVIATION = 1.4
+"""The standard deviation of the logits, at which their confidence is on average about their accuracy."""
+_TEXTS_TO_TRUST_A_MEAN = 8
+"""A mean over n texts is shrunk by n / (n + this), since that of a few is mostly their own meaning."""
+
+
+def fit_names(views: Sequence[ViewFeatures], classes: int) -> NameHead | None:
+    """None if no view has the classes' names."""
+    if all(view.names is None for view in views):
+        return None
+    blocks, bias = [], torch.zeros(classes)
+    for view in views:
+        names = torch.zeros(classes, view.rows.shape[1]) if view.names is None else view.names
+        coefficients = (names - names.mean(0)).T
+        scores, texts = view.rows @ coefficients, len(view.rows)
+        offset = view.trust.centring * texts / (texts + _TEXTS_TO_TRUST_A_MEAN) * scores.mean(0)
+        scale = view.trust.share / _deviation(scores - offset)
+        blocks.append(scale * coefficients)
+        bias -= scale * offset
+    unscaled = torch.cat(blocks)
+    scale = _LOGIT_DEVIATION / _deviation(torch.cat([view.rows for view in views], dim=1) @ unscaled + bias)
+    return NameHead((scale * unscaled).numpy(), (scale * bias).numpy())
+
+
+def _deviation(scores: Tensor) -> float:
+    return max(scores.square().mean().sqrt().item(), 1e-9)
 
 
 @dataclass(frozen=True)
@@ -135,3 +172,28 @@ def _head(
     left_out = (lambda rows: fit.left_out_scores(rows) / calibration.temperature) if fit else None
     ridge_classes = None if len(known) == data.classes else known.tolist()
     return HeadFit(Head(ridge, names, calibration.names_share, ridge_classes), left_out, calibration)
+
+
+_LEAST_PROBABILITY, _MOST_CLASSES = 0.1, 3
+"""On training pools this took a third of the passes that judging every class does, and lost nothing."""
+_SCALE, _LOG_SCALE_DEVIATION = 0.85, 0.25
+"""Below 1, because the two opinions partly repeat each other."""
+_SHARES, _SHARE_DEVIATION = (0.6, 0.25), 0.2
+"""The prior's share with no labelled rows, and with many."""
+
+
+def prior_shortlist(classes: int, rows: int) -> Shortlist:
+    with_none, with_many = _SHARES
+    share = with_many + (with_none - with_many) / (1 + 2 * rows / classes)
+    return Shortlist(_LEAST_PROBABILITY, _MOST_CLASSES, _SCALE, share)
+
+
+def fit_shortlist(prior: Shortlist, logits: Tensor, evidence: Tensor, targets: Tensor) -> Shortlist:
+    def cost(parameters: tuple[float, float]) -> float:
+        log_ratio, share = parameters
+        scores = math.exp(log_ratio) * prior.scale * logits.double() + share * evidence.double()
+        penalty = (log_ratio / _LOG_SCALE_DEVIATION) ** 2 + ((share - prior.share) / _SHARE_DEVIATION) ** 2
+        return F.cross_entropy(scores, targets, reduction="sum").item() + penalty / 2
+
+    log_ratio, share = minimize(cost, (0, prior.share), bounds=[(-2, 2), (0, None)]).x
+    return replace(prior, scale=math.exp(log_ratio) * prior.scale, share=float(share))

@@ -6,11 +6,17 @@ from typing import Any
 import numpy as np
 
 from clozekit.blend.presets import AUTO, scores_by_names
-from clozekit.data.class_names import class_texts, described_classes
 from clozekit.data.examples import Examples, Row, text_key
 from clozekit.data.inputs import as_rows
-from clozekit.data.label_inputs import as_labels, class_array, indicator_columns
-from clozekit.data.recoding import are_class_indices, recoded_names
+from clozekit.data.label_inputs import (
+    are_class_indices,
+    as_labels,
+    class_array,
+    class_texts,
+    described_classes,
+    indicator_columns,
+    recoded_names,
+)
 from clozekit.errors import InputError, listing
 from clozekit.labels import Label, matching_class
 from clozekit.methods.base.inputs import labelled_task, unlabelled_task

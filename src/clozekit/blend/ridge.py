@@ -19,19 +19,85 @@ their errors e become (I - H)⁻¹ e, where H_ij = w_j / Σw + √(w_j / w_i) Σ
 Everything is computed in U's basis, so no matrix has a cell for every row and class.
 
 The constants are fixed, because a few dozen rows would overfit any search for them.
+
+Stretching the directions in which the unlabelled texts vary most, since classes tend to differ there. This is
+the opposite of whitening. Ridge regression on stretched rows penalises those directions less, so a few
+labelled rows are not spent on their own accidents. The map is linear, so it folds into the coefficients.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from clozekit.blend.features import ViewFeatures, as_arrays
-from clozekit.blend.stretch import Stretch
 from clozekit.runtime import head as runtime_head
+from clozekit.runtime.encoder import Floats
 from clozekit.runtime.head import RidgeHead
+
+
+@dataclass(frozen=True)
+class NameTrust:
+    """How far a view's vectors for the classes' names are believed, before any labelled row is seen."""
+
+    in_ridge: float = 0.0
+    """The mean of the ridge head's prior on its trust in them."""
+    share: float = 1.0
+    """Its weight among the views, where classes are scored by their names alone."""
+    centring: float = 0.5
+    """There, how much of a class's mean score is put down to the model's bias, and not to frequency."""
+
+
+@dataclass(frozen=True)
+class ViewFeatures:
+    """One view's vectors."""
+
+    rows: Tensor
+    """A vector for each row."""
+    names: Tensor | None = None
+    """A vector for each class, from its name."""
+    trust: NameTrust = NameTrust()
+
+    def take(self, rows: Tensor) -> Self:
+        return replace(self, rows=self.rows[rows])
+
+
+def as_arrays(tensors: Iterable[Tensor]) -> list[Floats]:
+    """Return the tensors of a fit as the fitted head takes them. They share their memory."""
+    return [tensor.numpy() for tensor in tensors]
+
+
+_MOST_DIRECTIONS = 64
+_ROWS_FOR_A_DIRECTION = 4
+"""The directions of a few rows are mostly those rows' own."""
+_POWER = 0.4
+"""A direction is stretched by its singular value, over that of the first one left alone, to this power."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A symmetric map that keeps the rows' mean squared length."""
+
+    directions: Tensor
+    factors: Tensor
+    scale: Tensor
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return self.scale * (rows + (rows @ self.directions.T * (self.factors - 1)) @ self.directions)
+
+
+def fit_stretch(rows: Tensor) -> Stretch | None:
+    """`rows` are centred. None if they are too few or too alike to show any direction."""
+    _, singular, directions = torch.linalg.svd(rows, full_matrices=False)
+    rank = int((singular > 1e-3 * singular[0]).sum())
+    if not (count := min(_MOST_DIRECTIONS, rank // _ROWS_FOR_A_DIRECTION)):
+        return None
+    factors = (singular[:count] / singular[count]) ** _POWER
+    stretched = torch.cat([factors * singular[:count], singular[count:]])
+    return Stretch(directions[:count], factors, singular.norm() / stretched.norm())
+
 
 _PENALTY = 0.5
 """λ. Rows have length 1, so a direction that only one row has is fitted by two thirds."""

@@ -9,8 +9,7 @@ from torch import Tensor
 
 from clozekit.blend.calibration import Calibration
 from clozekit.blend.head import HeadData, HeadFit, refit_head
-from clozekit.blend.ridge import joined
-from clozekit.blend.stretch import fit_stretch
+from clozekit.blend.ridge import fit_stretch, joined
 from clozekit.runtime.encoder import Floats
 from clozekit.runtime.head import Head
 

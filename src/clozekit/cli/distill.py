@@ -37,7 +37,7 @@ def distill(
 ) -> None:
     """Teach a small, fast model to answer as a saved one does."""
     from clozekit.deploy.distill import distill_saved
-    from clozekit.saving.location import model_folder
+    from clozekit.saving.loading import model_folder
 
     teacher = model_folder(directory)
     student = distill_saved(

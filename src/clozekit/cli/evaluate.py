@@ -31,7 +31,7 @@ def evaluate(
     from clozekit.evaluation.evaluate import evaluate_saved, scored_classes
     from clozekit.report.check.text import class_lines, mistakes_text
     from clozekit.report.check.wording import score_titles
-    from clozekit.saving.location import model_folder
+    from clozekit.saving.loading import model_folder
     from clozekit.saving.manifest import is_model_file
 
     if out and is_model_file(out):

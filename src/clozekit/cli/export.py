@@ -24,7 +24,7 @@ def export(
 ) -> None:
     """Write a folder that predicts and serves with ONNX Runtime, without torch."""
     from clozekit.deploy.export import export_saved
-    from clozekit.saving.location import model_folder
+    from clozekit.saving.loading import model_folder
 
     options = file_options.read_options()
     saved = model_folder(directory)

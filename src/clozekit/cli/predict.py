@@ -63,7 +63,7 @@ def predict(
     device, precision = device or "auto", precision or "auto"
     if ray is not None:
         from clozekit.deploy.predict_on_ray import Workers, predict_on_ray
-        from clozekit.saving.location import model_folder
+        from clozekit.saving.loading import model_folder
 
         workers = Workers(ray, model_folder(directory), device, precision, cpus_per_worker)
         predict_on_ray(Path(data), options, out, workers, verbatim, goal)

@@ -1,6 +1,12 @@
-"""The labels that callers pass, checked and made plain: one for each row, or several."""
+"""The labels and class names that callers pass, checked and made plain.
 
-from collections.abc import Iterable, Sequence
+Undoing scikit-learn's recoding of labels. Voting, stacking and `cross_val_predict(method="predict_proba")`
+hand an estimator each label's index among the sorted classes, in place of the label. A verbalizer that names
+the classes has to work there too.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +15,7 @@ from numpy.typing import NDArray
 
 from clozekit.data.sequences import as_list, has_column_names, is_blank_label, to_pandas
 from clozekit.errors import InputError, listing
-from clozekit.labels import MAX_CLASSES, Label
+from clozekit.labels import MAX_CLASSES, Label, class_key, matching_class
 
 
 def as_labels(y: Any, name: str, classes: Sequence[Label] = ()) -> list[Any]:
@@ -124,3 +130,53 @@ def _as_matrix(y: Any, name: str) -> NDArray[Any]:
     if hasattr(y, "toarray"):  # A sparse matrix.
         return y.toarray()
     return np.asarray(y.cpu() if hasattr(y, "cpu") else y)
+
+
+def described_classes(labels: Any) -> dict[Label, str | None]:
+    """From a list of names, or a dict of names and descriptions, to each class's description, sorted."""
+    given = dict(labels) if isinstance(labels, Mapping) else {}
+    classes = as_classes(list(given) if isinstance(labels, Mapping) else labels, "labels")
+    for label, description in given.items():
+        if description is not None and not (isinstance(description, str) and description.strip()):
+            raise InputError(f"The description of {label!r} must be a text or None, not {description!r}.")
+    return {label: given.get(label) for label in classes}
+
+
+def are_codes(classes: Sequence[Label]) -> bool:
+    """Whether the labels tell a model nothing: 0, A or LABEL_1."""
+    letters = {"".join(filter(str.isalpha, label)) if isinstance(label, str) else "" for label in classes}
+    return len(letters) == 1 or all(len(each) <= 1 and each.isascii() for each in letters)
+
+
+def class_texts(names: Sequence[Label], descriptions: Sequence[str | None]) -> list[str] | None:
+    """Each class's name as plain words, with its description. None if some class has neither."""
+    words = [""] * len(names) if are_codes(names) else [_as_words(str(name)) for name in names]
+    texts = [": ".join(filter(None, parts)) for parts in zip(words, descriptions, strict=True)]
+    return texts if all(texts) else None
+
+
+def _as_words(name: str) -> str:
+    """So "card_lost", "CardLost" and "CARD LOST" all read "card lost"."""
+    spaced = re.sub(r"(?<=[A-Za-z][a-z])(?=[A-Z][a-z])|[\s_]+", " ", name).strip()
+    return spaced.lower() if spaced != name or name.isupper() else spaced
+
+
+def are_class_indices(classes: Sequence[Label]) -> bool:
+    return all(type(label) is int for label in classes) and list(classes) == list(range(len(classes)))
+
+
+def recoded_names(classes: Sequence[Label], names: Sequence[Any]) -> dict[Label, Any] | None:
+    """The name that each of `classes` stands for, or None if they do not look like indices into `names`."""
+    if not are_class_indices(classes) or len(names) != len(classes):
+        return None
+    if len(matching_class(names, classes)) == len(names):
+        return None  # They are the labels themselves.
+    are_strings = {isinstance(name, str) for name in names}
+    # "10" sorts before "2" as text and after it as a number, and there is no telling which the labels were.
+    if len(are_strings) > 1 or all(isinstance(name, str) and name.strip("-").isdecimal() for name in names):
+        return None
+    ordered = sorted(names)
+    # A key matches its label in any case, so where case decides the order, that is in doubt too.
+    if are_strings == {True} and ordered != sorted(names, key=class_key):
+        return None
+    return dict(zip(classes, ordered, strict=True))

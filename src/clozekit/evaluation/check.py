@@ -16,12 +16,10 @@ from clozekit.data.label_inputs import checked_classes
 from clozekit.data.repeats import conflicts
 from clozekit.data.sequences import as_list, is_blank_label
 from clozekit.errors import InputError
-from clozekit.evaluation.coverage import coverage_table, cutoff_table
 from clozekit.evaluation.cross_validation import OutOfFold, checked_folds, out_of_fold
+from clozekit.evaluation.curves import coverage_table, curve_table, cutoff_table, more_labels, smaller_folds
 from clozekit.evaluation.evaluate import plain, scored_classes
-from clozekit.evaluation.label_noise import doubts
-from clozekit.evaluation.learning_curve import curve_table, more_labels, smaller_folds
-from clozekit.evaluation.misspellings import misspellings
+from clozekit.evaluation.label_errors import doubts, misspellings
 from clozekit.evaluation.predictions import encoded
 from clozekit.labels import Label, matching_class
 from clozekit.metrics import f1_interval, indicator_matrix

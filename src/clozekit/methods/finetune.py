@@ -1,16 +1,38 @@
-"""Plain fine-tuning: the paper's Baseline."""
+"""Plain fine-tuning, with a new layer on the first token: the paper's Baseline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from torch import Tensor, nn
+
 from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.methods.base.trained_classifier import TrainedClassifier
-from clozekit.methods.finetune_head import FirstTokenScorer
 from clozekit.models.backbone import Backbone
-from clozekit.models.labelled import Labelled
-from clozekit.models.networks.prompt import Prompt
+from clozekit.models.networks.prompt import Prompt, words_in
+from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
+from clozekit.runtime.tokens import Encoded
 from clozekit.templates.pattern import Pattern
+
+
+class FirstTokenScorer(Prompt):
+    """It has the shape and the initial weights of RoBERTa's own head for classification."""
+
+    def __init__(self, backbone: Backbone, pattern: Pattern, classes: int) -> None:
+        super().__init__(backbone, pattern)
+        width = backbone.model.config.hidden_size
+        hidden, output = nn.Linear(width, width), nn.Linear(width, classes)
+        for layer in (hidden, output):
+            nn.init.normal_(layer.weight, std=0.02)
+            nn.init.zeros_(layer.bias)
+        self.head = nn.Sequential(nn.Dropout(0.1), hidden, nn.Tanh(), nn.Dropout(0.1), output).to(self.device)
+
+    def class_logits(self, features: Tensor) -> Tensor:
+        return self.head(features)
+
+    def words_used(self, rows: Sequence[Encoded]) -> Tensor:
+        return words_in(rows, self.device)
 
 
 @inherit_docs

@@ -14,9 +14,7 @@ from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.methods.base.prompt_classifier import PromptClassifier
 from clozekit.methods.base.settings import number, one_of
 from clozekit.methods.lmbff_demonstrations import DemonstratedPrompt, Pool
-from clozekit.methods.lmbff_templates import generate_templates
-from clozekit.methods.lmbff_trials import Candidate, Trials
-from clozekit.methods.lmbff_words import rank_word_combinations
+from clozekit.methods.lmbff_search import Candidate, Trials, generate_templates, rank_word_combinations
 from clozekit.models.checkpoint import check_generator
 from clozekit.models.hub import model_revision
 from clozekit.models.networks.cloze import ClozePrompt

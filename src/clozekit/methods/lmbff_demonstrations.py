@@ -12,8 +12,8 @@ from torch import Tensor
 
 from clozekit.data.examples import Row, text_key
 from clozekit.models.backbone import Backbone
-from clozekit.models.labelled import Labelled
 from clozekit.models.networks.cloze import ClozePrompt
+from clozekit.models.objective import Labelled
 from clozekit.runtime.predictor import Advance, no_progress
 from clozekit.runtime.tokens import Encoded, Role
 from clozekit.templates.pattern import Pattern

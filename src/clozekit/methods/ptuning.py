@@ -3,16 +3,39 @@
 from dataclasses import dataclass
 from typing import ClassVar, cast
 
+import torch
+from torch import Tensor, nn
+
 from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.methods.base.prompt_classifier import PromptClassifier
 from clozekit.methods.base.settings import number
-from clozekit.methods.softprompt_prompt import GeneratedPrompt, SoftPrompt
+from clozekit.methods.softprompt import SoftPrompt
 from clozekit.models.backbone import Backbone
-from clozekit.models.labelled import Labelled
+from clozekit.models.batch import Batch
+from clozekit.models.networks.cloze import ClozePrompt
 from clozekit.models.networks.prompt import Prompt
-from clozekit.models.stopping import Curve
+from clozekit.models.objective import Labelled
+from clozekit.models.training import Curve
+from clozekit.runtime.tokens import Role
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import Verbalizer
+
+
+class GeneratedPrompt(ClozePrompt):
+    """The vectors come from a small network, so that they depend on one another. The model trains too."""
+
+    def __init__(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> None:
+        super().__init__(backbone, pattern, verbalizer)
+        length, width = backbone.word_vectors(pattern.ids(Role.TRIGGER)).shape
+        self.table = nn.Parameter(torch.randn(length, width))
+        self.lstm = nn.LSTM(width, width // 2, num_layers=2, bidirectional=True)
+        self.mlp = nn.Sequential(nn.Linear(2 * (width // 2), width), nn.ReLU(), nn.Linear(width, width))
+
+    def generate(self) -> Tensor:
+        return self.mlp(self.lstm(self.table)[0])
+
+    def input_vectors(self, batch: Batch) -> Tensor:
+        return batch.placed(self.backbone.word_vectors(batch.ids), Role.TRIGGER, self.generate())
 
 
 @inherit_docs

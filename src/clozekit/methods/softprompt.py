@@ -1,18 +1,50 @@
 """Prompt tuning: trained vectors before the input of a frozen model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
+
+import torch
+from torch import Tensor, nn
 
 from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.methods.base.prompt_classifier import PromptClassifier
 from clozekit.methods.base.settings import number
-from clozekit.methods.softprompt_prompt import SoftPrompt
 from clozekit.models.backbone import Backbone
-from clozekit.models.labelled import Labelled
-from clozekit.models.networks.prompt import Prompt
-from clozekit.models.stopping import Curve
+from clozekit.models.batch import Batch
+from clozekit.models.networks.cloze import ClozePrompt
+from clozekit.models.networks.prompt import Prompt, words_in
+from clozekit.models.objective import Labelled
+from clozekit.models.training import Curve
+from clozekit.runtime.tokens import Encoded, Role
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import Verbalizer
+
+
+class SoftPrompt(ClozePrompt):
+    """A free vector in the place of each of the pattern's triggers. The model is frozen."""
+
+    def __init__(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> None:
+        super().__init__(backbone, pattern, verbalizer)
+        self.vectors = nn.Parameter(backbone.word_vectors(pattern.ids(Role.TRIGGER)).detach())
+
+    def input_vectors(self, batch: Batch) -> Tensor:
+        return batch.placed(self.backbone.word_vectors(batch.ids), Role.TRIGGER, self.vectors)
+
+    def trained_parameters(self) -> list[nn.Parameter]:
+        return [self.vectors]
+
+    @torch.no_grad()
+    def start_from_words(self, rows: Sequence[Encoded]) -> None:
+        """The label words come first, and then the commonest tokens of the rows."""
+        is_text = torch.cat([torch.from_numpy(row.roles == Role.TEXT) for row in rows]).to(self.device)
+        tokens, counts = words_in(rows, self.device)[is_text].unique(return_counts=True)
+        ids = torch.cat([self.class_words.ids, tokens[counts.argsort(descending=True, stable=True)]])
+        self.vectors.copy_(self.backbone.word_vectors(ids[torch.arange(len(self.vectors)) % len(ids)]))
+
+    def describe(self) -> dict[str, Any]:
+        """The triggers' tokens only hold the vectors' places, so they are left out."""
+        return {part: value for part, value in super().describe().items() if part != "triggers"}
 
 
 @inherit_docs

@@ -12,14 +12,13 @@ from torch.nn import functional as F
 
 from clozekit.data.examples import Row
 from clozekit.errors import InputError, listing
-from clozekit.models.attention import mend_stock_attention
 from clozekit.models.batch import Batch
 from clozekit.models.checkpoint import load_model, load_tokenizer
 from clozekit.models.fast.architectures import MODEL_TYPES, first_position, is_known
+from clozekit.models.fast.kernels import SAMPLE_TEXT
 from clozekit.models.fast.packed import PackedEncoder
-from clozekit.models.fast.prediction_kernels import SAMPLE_TEXT
 from clozekit.models.forward import Encoder
-from clozekit.models.hardware import Hardware
+from clozekit.models.hardware import Hardware, mend_stock_attention
 from clozekit.models.padded import StockEncoder
 from clozekit.models.word_subset import WordSubset, undeclared
 from clozekit.runtime.encoder import Floats, Reader, passes

@@ -15,8 +15,7 @@ from clozekit.errors import InputError
 from clozekit.memory import require_memory
 from clozekit.models.backbone import Backbone
 from clozekit.models.hardware import Hardware
-from clozekit.models.labelled import Labelled
-from clozekit.models.objective import MULTI_LABEL, SINGLE_LABEL, Objective
+from clozekit.models.objective import MULTI_LABEL, SINGLE_LABEL, Labelled, Objective
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.template import Template
 from clozekit.templates.truncation import report_truncation

@@ -1,7 +1,7 @@
-"""The one training loop."""
+"""The one training loop, with its early stopping."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -11,11 +11,36 @@ from torch import Tensor, nn
 
 from clozekit import progress
 from clozekit.errors import InputError, unknown
-from clozekit.models.labelled import Labelled
-from clozekit.models.network import Network
-from clozekit.models.stopping import CRITERIA, Curve, StoppingRule
+from clozekit.models.networks.trainable import Network
+from clozekit.models.objective import Labelled
 from clozekit.models.word_subset import undeclared
 from clozekit.runtime.encoder import passes
+
+Curve = list[dict[str, float]]
+
+CRITERIA: dict[str, Callable[[dict[str, float]], tuple[float, ...]]] = {
+    "accuracy": lambda epoch: (-epoch["validation_accuracy"], epoch["validation_loss"]),
+    "loss": lambda epoch: (epoch["validation_loss"],),
+}
+"""For each value of `select_by`, a key by which the best epoch sorts first."""
+
+
+@dataclass(frozen=True)
+class StoppingRule:
+    select_by: str
+    patience: int
+    min_steps: int
+    steps_per_epoch: int
+
+    def best_epoch(self, curve: Curve) -> int:
+        """Return the first of the best epochs, counted from 1, or 0 while none has a finite loss."""
+        sound = [epoch for epoch in curve if math.isfinite(epoch.get("validation_loss", math.nan))]
+        return int(min(sound, key=CRITERIA[self.select_by])["epoch"]) if sound else 0
+
+    def last_epoch(self, curve: Curve) -> int:
+        """Return the epoch at which training ends, unless a better epoch comes first."""
+        return max(self.best_epoch(curve) + self.patience, math.ceil(self.min_steps / self.steps_per_epoch))
+
 
 MAX_GRADIENT_NORM = 1.0
 FIXED_EPOCHS = 10

@@ -6,14 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from clozekit.report import conditions, scores, verdict
-from clozekit.report.classes import classes_table
 from clozekit.report.compact import compact_table
 from clozekit.report.confusions import confusion_counts
 from clozekit.report.fairness import table_note
 from clozekit.report.folder import publish
 from clozekit.report.page import page
 from clozekit.report.prompts import prompts_table
-from clozekit.report.results import epochs, results
+from clozekit.report.scores import classes_table, epochs, results
 from clozekit.report.selection import EVERYTHING, Selection
 from clozekit.report.table import ReportTable, as_files, as_text, frame_as_csv, with_note
 from clozekit.study.analysis.comparisons import Comparison, comparisons

@@ -1,15 +1,17 @@
-"""The tables of results: mean scores, places, and differences from the reference."""
+"""The tables of results: mean scores, places, differences from the reference, classes, and single runs."""
 
 from collections import Counter
 
+import numpy as np
 import pandas as pd
+from sklearn.metrics import precision_recall_fscore_support
 
 from clozekit.io.sources.catalog import catalog
 from clozekit.report import paper
 from clozekit.report.table import ReportTable, TableCell
 from clozekit.report.wording import counted, mean_and_std, metric_name, points, span
 from clozekit.study.analysis.comparisons import Comparison
-from clozekit.study.analysis.grid import Column, Grid, Setting
+from clozekit.study.analysis.grid import Cell, Column, Grid, Setting
 from clozekit.study.scorers import SHARES
 
 ABSENT = "-"
@@ -169,3 +171,69 @@ def _difference_numbers(comparisons: list[Comparison]) -> pd.DataFrame:
             }
         )
     return pd.DataFrame(rows, dtype=object)
+
+
+def classes_table(grid: Grid) -> ReportTable:
+    groups: dict[str, list[list[TableCell]]] = {}
+    numbers = []
+    for setting, cells in grid.rows.items():
+        run = grid.datasets[setting.dataset]
+        if not run.multi_label:
+            continue
+        means = {column: _class_scores(cell) for column, cell in cells.items()}
+        for index, (name, rows) in enumerate(zip(run.classes, run.gold_labels.sum(axis=0), strict=True)):
+            f1 = [
+                f"{100 * means[each][index]['f1']:.1f}" if rows and each in means else ABSENT
+                for each in grid.columns
+            ]
+            groups.setdefault(setting.dataset, []).append(
+                list(map(TableCell, [name, str(setting.k), f"{rows:,}", *f1]))
+            )
+            numbers += [
+                setting._asdict() | column._asdict() | {"class": name, "test_rows": rows} | scores[index]
+                for column, scores in means.items()
+            ]
+    caption = (
+        "Each class's F1 in percent, as a mean over the seeds, and the number of test rows that have it."
+    )
+    header = ["Class", "K", "Test rows", *map(grid.label, grid.columns)]
+    return ReportTable("classes", caption, header, groups, pd.DataFrame(numbers))
+
+
+def _class_scores(cell: Cell) -> list[dict[str, float]]:
+    by_seed = [
+        precision_recall_fscore_support(run.gold_labels, run.predicted_labels, zero_division=0)[:3]
+        for run in cell.runs
+    ]
+    return [dict(zip(("precision", "recall", "f1"), row, strict=True)) for row in np.mean(by_seed, axis=0).T]
+
+
+COLUMNS = [
+    *("dataset", "model", "k", "method", "seed", "metric", "score", "seconds"),
+    *("accuracy", "macro_f1", "f1", "calibration_error", "fit_seconds", "predict_seconds", "epochs"),
+    *("train_rows", "validation_rows", "test_rows", "precision", "model_revision", "key"),
+    *("micro_f1", "unlabelled_rows"),
+]
+
+
+def results(grid: Grid) -> pd.DataFrame:
+    test_rows = {dataset: len(run.gold_labels) for dataset, run in grid.datasets.items()}
+    rows = [
+        vars(run)
+        | run.scores
+        | {
+            "score": run.score,
+            "seconds": run.seconds,
+            "epochs": len(run.curve),
+            "test_rows": test_rows[run.dataset],
+        }
+        for run in grid.finished
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def epochs(grid: Grid) -> pd.DataFrame:
+    names = ("dataset", "model", "k", "method", "seed")
+    return pd.DataFrame(
+        [{name: getattr(run, name) for name in names} | epoch for run in grid.finished for epoch in run.curve]
+    )

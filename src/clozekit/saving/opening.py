@@ -11,8 +11,8 @@ from clozekit.methods.base.novelty import GIBBERISH
 from clozekit.models.hardware import Hardware
 from clozekit.models.networks.prompt import Prompt
 from clozekit.progress import log
-from clozekit.runtime.novelty import directions
 from clozekit.runtime.older import migrated_review
+from clozekit.runtime.review import directions
 from clozekit.saving.estimator import restore, sample_logits
 from clozekit.saving.manifest import SAVED
 from clozekit.saving.packing import Unpacker

@@ -10,7 +10,7 @@ from clozekit.methods.base.novelty import Arrays, References, reference_state, t
 from clozekit.methods.lmbff_demonstrations import DemonstratedPrompt
 from clozekit.models.networks.sequence_classifier import SequenceClassifier
 from clozekit.models.networks.token_vectors import TokenVectors
-from clozekit.runtime.novelty import NEIGHBOURS, directions, keeps_single_texts, nearest_distances
+from clozekit.runtime.review import NEIGHBOURS, directions, keeps_single_texts, nearest_distances
 
 
 def stored_review(estimator: Any) -> Arrays:

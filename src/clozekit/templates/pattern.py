@@ -2,15 +2,86 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 from clozekit.data.examples import Row
-from clozekit.runtime.rows import Fixed, Layout, RowTokenizer
+from clozekit.runtime.pieces import Joint, Pieces
+from clozekit.runtime.rows import CLOSING_PUNCTUATION, Field, Fixed, Layout, RowTokenizer
 from clozekit.runtime.tokens import Encoded, Role
-from clozekit.templates.layout import plain_layout, template_layout
-from clozekit.templates.piece_tokenizer import PieceTokenizer
-from clozekit.templates.template import Template
+from clozekit.templates.template import MASK, TRIGGERS, Template
+
+
+class PieceTokenizer(Pieces):
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        reserved = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+        super().__init__({token: self.decode(token) for token in sorted(reserved)})
+
+    def decode(self, *ids: int) -> str:
+        """Tokens as people read them. What is only a space, or part of a character, shows raw."""
+        text = self.tokenizer.decode(list(ids)).strip()
+        is_readable = text and text.isprintable() and "\ufffd" not in text
+        return (
+            text if is_readable else "".join(self.tokenizer.convert_ids_to_tokens(i) or f"#{i}" for i in ids)
+        )
+
+    def _tokenise(self, texts: list[str]) -> list[list[int]]:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return self.tokenizer(texts, **options)["input_ids"] if texts else []
+
+
+def plain_layout(tokenizer: Any, columns: int) -> Layout:
+    """A text or a pair as the tokenizer itself frames it, with the answer at the first token."""
+    first, *rest = _special_tokens(tokenizer, columns)
+    if isinstance(first, Field):  # The model has no start token, so a mask stands in for one.
+        return [Fixed([tokenizer.mask_token_id], Role.ANSWER), first, *rest]
+    return [Fixed(first.ids, Role.ANSWER, first.segment), *rest]
+
+
+def template_layout(
+    tokenizer: Any, template: Template, columns: Sequence[str], triggers: Sequence[int] = ()
+) -> Layout:
+    pieces, bound = PieceTokenizer(tokenizer), template.bind(columns)
+    body: Layout = [Fixed(list(triggers), Role.TRIGGER)] if triggers and not template.has_triggers else []
+    for piece, following in zip(template.pieces, [*template.pieces[1:], None], strict=True):
+        if not piece.is_slot:
+            body.append(Fixed(pieces.encode([piece.text], piece.joint)[0], Role.TEMPLATE))
+        elif piece.text == MASK:
+            body.append(Fixed([tokenizer.mask_token_id], Role.ANSWER))
+        elif piece.text == TRIGGERS:
+            body.append(Fixed(list(triggers), Role.TRIGGER))
+        else:
+            closed = following is not None and following.text[0] in CLOSING_PUNCTUATION
+            body.append(Field(columns.index(bound[piece.text]), piece.joint, before_punctuation=closed))
+    return [
+        part
+        for slot in _special_tokens(tokenizer, 1)
+        for part in (body if isinstance(slot, Field) else [slot])
+    ]
+
+
+def _special_tokens(tokenizer: Any, columns: int) -> Layout:
+    """Read the start, separator and end tokens off what the tokenizer does with a sample."""
+    # Every call splits special tokens, because switching that is not safe while another thread tokenises.
+    sample = tokenizer(
+        *["a"] * columns,
+        return_special_tokens_mask=True,
+        return_token_type_ids=True,
+        split_special_tokens=True,
+    )
+    segments = sample["token_type_ids"]
+    if "token_type_ids" not in tokenizer.model_input_names:
+        segments = [0] * len(segments)
+    tokens = zip(sample["input_ids"], sample["special_tokens_mask"], segments, strict=True)
+    layout: Layout = []
+    next_column = iter(range(columns))
+    for is_special, run in groupby(tokens, key=lambda token: token[1]):
+        if is_special:
+            layout += [Fixed([token_id], Role.SPECIAL, segment) for token_id, _, segment in run]
+        else:
+            layout.append(Field(next(next_column), Joint.START, next(run)[2]))
+    return layout
 
 
 class Pattern:

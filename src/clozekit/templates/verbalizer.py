@@ -5,14 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from clozekit.data.class_names import are_codes
-from clozekit.data.recoding import are_class_indices, recoded_names
+from clozekit.data.label_inputs import are_class_indices, are_codes, recoded_names
 from clozekit.errors import InputError, listing, unknown
 from clozekit.labels import Label, matching_class
 from clozekit.progress import log
 from clozekit.runtime.pieces import Joint
-from clozekit.templates.pattern import Pattern
-from clozekit.templates.piece_tokenizer import PieceTokenizer
+from clozekit.templates.pattern import Pattern, PieceTokenizer
 from clozekit.templates.template import Template
 
 LabelWords = dict[Label, list[str]]

@@ -9,7 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from clozekit.blend.features import NameTrust
+from clozekit.blend.ridge import NameTrust
 from clozekit.blend.views.reuse import cached_encoder, frozen_backbone
 from clozekit.blend.views.tuning import tune_upper_half
 from clozekit.blend.views.view import Tuned, View

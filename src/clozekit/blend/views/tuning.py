@@ -10,8 +10,8 @@ from clozekit.blend.views.view import Tuned
 from clozekit.data.examples import Examples
 from clozekit.models.backbone import Backbone, as_floats
 from clozekit.models.batch import Batch
-from clozekit.models.labelled import Labelled
-from clozekit.models.network import Network
+from clozekit.models.networks.trainable import Network
+from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
 from clozekit.models.training import Schedule, train
 from clozekit.runtime.encoder import window_means

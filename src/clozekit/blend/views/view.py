@@ -9,14 +9,13 @@ import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
-from clozekit.blend.features import NameTrust, ViewFeatures
+from clozekit.blend.ridge import NameTrust, ViewFeatures
 from clozekit.data.examples import Examples, Row
 from clozekit.errors import InputError
 from clozekit.models.backbone import Backbone, as_floats
 from clozekit.models.hub import model_revision
-from clozekit.models.stopping import Curve
 from clozekit.models.task import Task
-from clozekit.models.training import Schedule
+from clozekit.models.training import Curve, Schedule
 from clozekit.runtime.encoder import Floats
 
 

@@ -15,7 +15,7 @@ from clozekit.io.table import ReadOptions
 from clozekit.saving.manifest import read_manifest
 
 if TYPE_CHECKING:
-    from clozekit.deploy.export.checking import Comparison
+    from clozekit.deploy.export.writing import Comparison
 
 PRECISIONS = ("fp32", "int8")
 

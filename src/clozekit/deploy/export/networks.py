@@ -12,14 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 from clozekit.blend.network import FittedBlend
 from clozekit.deploy.export.blend import VIEWS, write_blend
 from clozekit.deploy.export.graphs.encoder import EncoderGraph
-from clozekit.deploy.export.graphs.graph import Value
+from clozekit.deploy.export.graphs.graph import Value, applied, linear, unsupported
 from clozekit.deploy.export.graphs.kernels import quantised
-from clozekit.deploy.export.graphs.modules import applied, linear, unsupported
 from clozekit.deploy.export.graphs.pooling import pooled
 from clozekit.deploy.export.readers import State, Writer, check_backbone
 from clozekit.methods.base.classifier import Classifier
-from clozekit.methods.dart_prompt import DartPrompt
-from clozekit.methods.finetune_head import FirstTokenScorer
+from clozekit.methods.dart import DartPrompt
+from clozekit.methods.finetune import FirstTokenScorer
 from clozekit.models.networks.cloze import CentredPrompt, ClozePrompt
 from clozekit.models.networks.prompt import Prompt
 from clozekit.models.networks.sequence_classifier import SequenceClassifier

@@ -8,9 +8,8 @@ from typing import Any
 from torch import Tensor
 
 from clozekit.deploy.export.graphs.encoder import EncoderGraph
-from clozekit.deploy.export.graphs.graph import Graph, Value
+from clozekit.deploy.export.graphs.graph import Graph, Value, unsupported
 from clozekit.deploy.export.graphs.kernels import Int8Kernels, Kernels
-from clozekit.deploy.export.graphs.modules import unsupported
 from clozekit.deploy.export.samples import sample_texts
 from clozekit.models.backbone import Backbone
 from clozekit.models.fast.architectures import is_known

@@ -13,7 +13,7 @@ from torch import Tensor
 from clozekit.data.audit import audit_mask
 from clozekit.data.examples import Examples
 from clozekit.data.splits import independent
-from clozekit.deploy.students.lesson import Lesson, Taught, checked_lesson
+from clozekit.deploy.students.training_set import Lesson, Taught, checked_lesson
 from clozekit.methods.base import novelty
 from clozekit.methods.base.accuracy import HeldOut, State, student_evidence
 from clozekit.methods.base.classifier import Classifier

@@ -7,14 +7,13 @@ import torch
 
 from clozekit import progress
 from clozekit.deploy.students.base import Student
-from clozekit.deploy.students.lesson import Lesson, Taught
 from clozekit.deploy.students.logistic import fit_logistic, fit_temperature
+from clozekit.deploy.students.training_set import Lesson, Taught
 from clozekit.methods.base.settings import number
 from clozekit.models.backbone import Backbone
 from clozekit.models.checkpoint import load_with_new_head
-from clozekit.models.labelled import Labelled
 from clozekit.models.networks.sequence_classifier import SequenceClassifier
-from clozekit.models.objective import Objective
+from clozekit.models.objective import Labelled, Objective
 from clozekit.models.training import Schedule, train
 from clozekit.templates.truncation import report_truncation
 

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from clozekit.data.repeats import near_repeat_groups
 from clozekit.deploy.students.base import Student
-from clozekit.deploy.students.lesson import Taught
 from clozekit.deploy.students.logistic import fit_logistic, fit_temperature
+from clozekit.deploy.students.training_set import Taught
 from clozekit.models.checkpoint import load_embedder
 from clozekit.models.hardware import Hardware
 from clozekit.models.networks.token_vectors import Tokens, TokenVectors, features_of, tokenised

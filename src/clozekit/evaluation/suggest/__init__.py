@@ -23,7 +23,7 @@ from clozekit.evaluation.predictions import probabilities_of
 from clozekit.evaluation.suggest.herding import Vectors, herd, uncertainties
 from clozekit.evaluation.suggest.pool import MOST_CANDIDATES, Pool
 from clozekit.runtime.answers import probabilities_from
-from clozekit.runtime.novelty import directions
+from clozekit.runtime.review import directions
 from clozekit.templates.template import choose_template
 
 _MOST_NGRAMS, _NGRAM_DIMENSIONS = 20_000, 128

@@ -13,8 +13,7 @@ from typing import Any
 from clozekit.errors import InputError
 from clozekit.io import limits
 from clozekit.io.formats.text_file import TextFile, extension
-from clozekit.io.layout.header import grid_table, named_header
-from clozekit.io.layout.profile import ColumnProfile
+from clozekit.io.layout.header import ColumnProfile, grid_table, named_header
 from clozekit.io.table import Cells, Table, non_blank
 
 # If two separators fit equally well, the earlier wins. The comma is last because prose often holds one.

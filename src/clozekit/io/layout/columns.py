@@ -6,6 +6,7 @@ from functools import cache
 from string import digits
 
 from clozekit.errors import InputError, listing, unknown
+from clozekit.io.layout.header import ColumnProfile
 from clozekit.io.layout.names import (
     AUDIT_COLUMN,
     AUDIT_MARK,
@@ -16,7 +17,6 @@ from clozekit.io.layout.names import (
     TEXTS,
     name_key,
 )
-from clozekit.io.layout.profile import ColumnProfile
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested.paths import leaf_paths
 from clozekit.io.table import Cells, ReadOptions, Table, as_string

@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from clozekit.io.indicators import is_indicator
-from clozekit.io.label_sets import has_several
+from clozekit.io.label_sets import has_several, is_indicator
 from clozekit.io.labels import parsed_list
 from clozekit.io.layout.columns import ColumnFinder
 from clozekit.io.layout.names import LABEL_LISTS, LABELS, name_key

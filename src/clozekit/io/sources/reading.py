@@ -9,8 +9,7 @@ from typing import Any
 from clozekit.data.examples import Examples, Row
 from clozekit.errors import InputError, listing
 from clozekit.io.formats import open_tables
-from clozekit.io.indicators import marked_classes
-from clozekit.io.label_sets import has_several, joined_verdicts, label_sets
+from clozekit.io.label_sets import has_several, joined_verdicts, label_sets, marked_classes
 from clozekit.io.labels import Unlabelled, label_cells, single_labels
 from clozekit.io.layout.columns import ColumnFinder
 from clozekit.io.layout.label_columns import label_columns

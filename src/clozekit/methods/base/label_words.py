@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from clozekit.errors import InputError
 from clozekit.models.backbone import Backbone
-from clozekit.models.labelled import Labelled
+from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import LabelTokens, Verbalizer

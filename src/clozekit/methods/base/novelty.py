@@ -1,4 +1,4 @@
-"""Fitting what `runtime/novelty.py` goes by.
+"""Fitting what `runtime/review.py` goes by.
 
 A text can be read back from its vector, so none is kept. Each reference is the mean of a group of similar
 texts, which statisticians call microaggregation.
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from clozekit.data.examples import Row
 from clozekit.data.repeats import near_repeat_groups
 from clozekit.runtime.answers import confidences
-from clozekit.runtime.novelty import Vectors, directions, nearest_distances
+from clozekit.runtime.review import Vectors, directions, nearest_distances
 
 Arrays = dict[str, NDArray[Any]]
 Positions = NDArray[np.intp]

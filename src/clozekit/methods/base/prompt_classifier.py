@@ -9,9 +9,9 @@ from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.methods.base.label_words import choose_verbalizer
 from clozekit.methods.base.trained_classifier import TrainedClassifier
 from clozekit.models.backbone import Backbone
-from clozekit.models.labelled import Labelled
 from clozekit.models.networks.cloze import ClozePrompt
 from clozekit.models.networks.prompt import Prompt
+from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import Verbalizer

@@ -12,11 +12,10 @@ from clozekit.methods.base.inputs import labelled_task
 from clozekit.methods.base.settings import number, one_of
 from clozekit.models.backbone import Backbone
 from clozekit.models.checkpoint import check_model
-from clozekit.models.labelled import Labelled
 from clozekit.models.networks.prompt import Prompt
-from clozekit.models.stopping import Curve
+from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
-from clozekit.models.training import Schedule, train
+from clozekit.models.training import Curve, Schedule, train
 from clozekit.templates.pattern import Pattern
 
 

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers.activations import GELUActivation
 
-from clozekit.models.attention import attend
 from clozekit.models.batch import Batch
-from clozekit.models.fast.prediction_kernels import PrepackedLinear, padded
+from clozekit.models.fast.kernels import PrepackedLinear, padded
 from clozekit.models.fast.relative_positions import AttentionBias
+from clozekit.models.hardware import attend
 
 Step = Callable[[Tensor], Tensor]
 

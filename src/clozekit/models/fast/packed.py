@@ -10,11 +10,9 @@ from torch import Tensor, nn
 
 from clozekit.models.batch import Batch
 from clozekit.models.fast import architectures
-from clozekit.models.fast.emulated_bf16 import RoundedLinear
+from clozekit.models.fast.kernels import BufferedLinear, Int8Linear, PrepackedLinear, RoundedLinear, padded
 from clozekit.models.fast.layer import Layer, Step
-from clozekit.models.fast.prediction_kernels import Int8Linear, PrepackedLinear, padded
 from clozekit.models.fast.relative_positions import Projections, attention_biases
-from clozekit.models.fast.training_kernels import BufferedLinear
 from clozekit.models.forward import Encoder
 from clozekit.models.hardware import Hardware, has_native_bf16
 from clozekit.models.word_subset import WordSubset

@@ -10,7 +10,7 @@ from torch import Tensor
 from clozekit.data.examples import Row
 from clozekit.models.backbone import Backbone, TorchEncoder, as_floats, switch_off_dropout
 from clozekit.models.batch import Batch
-from clozekit.models.network import Network
+from clozekit.models.networks.trainable import Network
 from clozekit.runtime.encoder import Reader
 from clozekit.runtime.networks import OneModel
 from clozekit.runtime.predictor import Advance, Outputs, no_progress

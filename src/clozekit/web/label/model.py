@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from clozekit.data.class_names import class_texts
+from clozekit.data.label_inputs import class_texts
 from clozekit.labels import matching_class
 from clozekit.progress import log
 from clozekit.web.label.answers import Answers

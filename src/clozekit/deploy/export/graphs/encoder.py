@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 from transformers.activations import ACT2FN
 
-from clozekit.deploy.export.graphs.graph import Graph, Value
+from clozekit.deploy.export.graphs.graph import Graph, Value, applied
 from clozekit.deploy.export.graphs.kernels import Kernels
-from clozekit.deploy.export.graphs.modules import applied
 from clozekit.deploy.export.graphs.relative_positions import attention_biases
 from clozekit.models.backbone import Backbone
 from clozekit.models.fast import architectures

@@ -1,14 +1,19 @@
-"""Writing an ONNX graph as one would write the computation."""
+"""Writing an ONNX graph as one would write the computation, and torch's small modules as its nodes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import torch
 from onnx import TensorProto, helper, numpy_helper
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from clozekit.errors import InputError
 
 _MICROSOFT = "com.microsoft"
 _OPSETS = {"": 20, _MICROSOFT: 1}
@@ -133,3 +138,51 @@ class Graph:
                 onnx.StringStringEntryProto(key=key, value=str(each)) for key, each in place.items()
             ],
         )
+
+
+DISTIL = "Distil the model into a student with `clozekit distill`, and export that."
+_ACTIVATIONS: list[tuple[Callable[[Tensor], Tensor], Callable[[Value], Value]]] = [
+    (lambda x: x, lambda x: x),
+    (F.gelu, lambda x: x.op("Gelu")),
+    (partial(F.gelu, approximate="tanh"), lambda x: x.op("Gelu", approximate="tanh")),
+    (F.relu, lambda x: x.op("Relu")),
+    (F.leaky_relu, lambda x: x.op("LeakyRelu")),
+    (F.elu, lambda x: x.op("Elu")),
+    (F.silu, lambda x: x * x.op("Sigmoid")),
+    (F.mish, lambda x: x.op("Mish")),
+    (F.softplus, lambda x: x.op("Softplus")),
+    (torch.tanh, lambda x: x.op("Tanh")),
+    (torch.sigmoid, lambda x: x.op("Sigmoid")),
+]
+
+
+def unsupported(what: str) -> InputError:
+    return InputError(f"Cannot export {what}. {DISTIL}")
+
+
+def applied(x: Value, *steps: Any) -> Value:
+    """`x` after each of the modules or activation functions in turn."""
+    for step in steps:
+        if isinstance(step, nn.Linear):
+            x = linear(x, step.weight, step.bias)
+        elif isinstance(step, nn.LayerNorm):
+            x = x.op("LayerNormalization", step.weight, step.bias, epsilon=step.eps)
+        elif isinstance(step, nn.Module) and (parts := list(step.children())):
+            x = applied(x, *parts)  # The heads of the known models call their parts in order.
+        elif not isinstance(step, nn.Dropout):
+            x = _activated(x, step)
+    return x
+
+
+def linear(x: Value, weight: Tensor, bias: Tensor | None = None) -> Value:
+    product = x @ weight.T
+    return product if bias is None else product + bias
+
+
+def _activated(x: Value, function: Callable[[Tensor], Tensor]) -> Value:
+    """Transformers has several classes for each function, so one is recognised by its values."""
+    points = torch.linspace(-12, 12, 97)
+    for known, node in _ACTIVATIONS:
+        if torch.allclose(function(points.clone()), known(points), atol=1e-5):
+            return node(x)
+    raise unsupported(f"the activation function {function}")

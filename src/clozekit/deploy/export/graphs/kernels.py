@@ -9,11 +9,10 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
 
-from clozekit.deploy.export.graphs.graph import Value
-from clozekit.deploy.export.graphs.modules import applied
+from clozekit.deploy.export.graphs.graph import Value, applied
 from clozekit.models.backbone import Backbone
+from clozekit.models.fast.kernels import SAMPLE_TEXT
 from clozekit.models.fast.packed import PackedEncoder
-from clozekit.models.fast.prediction_kernels import SAMPLE_TEXT
 from clozekit.templates.pattern import Pattern
 
 _LEVELS = 127

@@ -6,8 +6,7 @@ import numpy as np
 
 from clozekit.blend.views.pooling import ACTIVATIONS
 from clozekit.deploy.export.graphs.encoder import EncoderGraph
-from clozekit.deploy.export.graphs.graph import Value
-from clozekit.deploy.export.graphs.modules import applied, linear
+from clozekit.deploy.export.graphs.graph import Value, applied, linear
 
 
 def pooled(encoder: EncoderGraph, states: Value, modes: list[str], skipped: int = 0) -> Value:

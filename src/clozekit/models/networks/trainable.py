@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from clozekit.models.backbone import Backbone, switch_off_dropout
 from clozekit.models.batch import Batch
-from clozekit.models.labelled import Labelled
+from clozekit.models.objective import Labelled
 from clozekit.runtime.predictor import Advance, no_progress
 from clozekit.runtime.tokens import Encoded
 
