@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 import clozekit
 import tiny
 from clozekit.evaluation.check import SUSPECT_FROM
-from clozekit.evaluation.label_errors import doubts
+from clozekit.evaluation.label_errors import error_probabilities
 from clozekit.metrics import f1_interval, wilson_interval
 
 CLASSES = ["ant", "bee", "cat"]
@@ -89,7 +89,7 @@ def test_a_catch_all_class_that_the_model_underrates_is_not_accused():
     logits[:, 0] -= 1
     labels, wrong = truth.copy(), [110, 150, 190, 230, 270]
     labels[wrong] = 1 + (truth[wrong] + 2) % 8
-    flagged = np.flatnonzero(doubts(softmax(logits, axis=1), labels) >= SUSPECT_FROM)
+    flagged = np.flatnonzero(error_probabilities(softmax(logits, axis=1), labels) >= SUSPECT_FROM)
     assert set(wrong) <= set(flagged)
     assert (truth[flagged] == 0).sum() <= 2
 

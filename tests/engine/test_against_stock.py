@@ -111,7 +111,7 @@ def test_a_sequence_classifiers_own_logits_match(kind):
     )
     stock = backbone.model(**tokenizer(pairs, padding=True, return_tensors="pt")).logits
     torch.testing.assert_close(ours, stock, atol=1e-5, rtol=1e-4)
-    assert (type(backbone.encoder).__name__ == "PackedEncoder") == (kind != "electra")
+    assert (type(backbone.forward_pass).__name__ == "PackedForwardPass") == (kind != "electra")
 
 
 @pytest.mark.parametrize("kind", ["mpnet", "deberta-v2"])
@@ -156,6 +156,6 @@ def test_pretrained_models_match(name):
     tokenizer, rows = backbone.tokenizer, prompted(backbone.tokenizer)
     ours = backbone.word_logits(backbone.features(Batch.of(rows, CPU.device)))
     torch.testing.assert_close(ours, stock_logits(backbone.model, tokenizer, rows), atol=2e-3, rtol=1e-4)
-    assert backbone.encoder.has_plain_decoder
+    assert backbone.forward_pass.has_plain_decoder
     running = tokenizer(f"{TEXTS[0]}. It was good.")["input_ids"]
     assert rows[0].ids.tolist() == [*running[:-3], tokenizer.mask_token_id, *running[-2:]]

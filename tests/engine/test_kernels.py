@@ -62,8 +62,8 @@ def test_prepacked_layers_give_the_stock_probabilities(make, monkeypatch, tmp_pa
     fitted = make("manual", model=model, device="cpu").fit(TEXTS, LABELS)
     expected, backbone = fitted.predict_proba(TEXTS), fitted.network_.backbone
     monkeypatch.setattr(PrepackedLinear, "dtype", torch.float32)
-    layers = [layer.for_prediction(PrepackedLinear) for layer in backbone.encoder.layers]
-    backbone.encoder = replace(backbone.encoder, layers=layers)
+    layers = [layer.for_prediction(PrepackedLinear) for layer in backbone.forward_pass.layers]
+    backbone.forward_pass = replace(backbone.forward_pass, layers=layers)
     np.testing.assert_allclose(fitted.predict_proba(TEXTS), expected, atol=1e-5)
     np.testing.assert_allclose(copy.deepcopy(fitted).predict_proba(TEXTS), expected, atol=1e-5)
 
@@ -125,7 +125,7 @@ def test_int8_is_refused_where_it_would_do_nothing(make, monkeypatch, tmp_path):
 def test_bf16_is_prepacked_where_it_is_native_and_else_emulated(make, monkeypatch, is_native):
     monkeypatch.setattr(packed, "has_native_bf16", lambda device: is_native)
     fitted = make("manual", precision="bf16", device="cpu", max_epochs=0).fit(TEXTS, LABELS)
-    kernel = fitted.network_.backbone.encoder.layers[0].attention_output
+    kernel = fitted.network_.backbone.forward_pass.layers[0].attention_output
     assert isinstance(kernel, PrepackedLinear if is_native else RoundedLinear)
 
 
@@ -140,6 +140,6 @@ def test_a_search_before_training_is_emulated_too(make, monkeypatch):
 
     monkeypatch.setattr(nn.Linear, "forward", watched)
     fitted = make("autoprompt", precision="bf16", device="cpu", search_rounds=1).fit(TEXTS, LABELS)
-    feed_forward = fitted.network_.backbone.encoder.layers[0].intermediate.linear
+    feed_forward = fitted.network_.backbone.forward_pass.layers[0].intermediate.linear
     assert stock_shapes  # The head reads only the masks, so it is left to torch.
     assert feed_forward.weight.shape not in stock_shapes

@@ -2,20 +2,20 @@ import pytest
 
 import tiny
 from clozekit import InputError
-from clozekit.runtime.pieces import Joint
+from clozekit.runtime.pieces import Spacing
 from clozekit.templates.pattern import PieceTokenizer
 from clozekit.templates.verbalizer import checked_words, label_tokens, names_as_words
 
 
-def spelt(tokenizer, verbalizer, joint=Joint.SPACE):
-    tokens = label_tokens(verbalizer, PieceTokenizer(tokenizer), joint)
+def spelt(tokenizer, verbalizer, spacing=Spacing.SPACE):
+    tokens = label_tokens(verbalizer, PieceTokenizer(tokenizer), spacing)
     return [[tokenizer.convert_ids_to_tokens(word) for word in words] for words in tokens]
 
 
 def test_a_word_after_a_space_takes_its_spaced_form():
     verbalizer = {0: ["bad"], 1: ["good", "goodish"]}
     assert spelt(tiny.byte_tokenizer(), verbalizer) == [[["Ġbad"]], [["Ġgood"], ["Ġgood", "i", "s", "h"]]]
-    assert spelt(tiny.byte_tokenizer(), verbalizer, Joint.GLUED)[0] == [["b", "a", "d"]]
+    assert spelt(tiny.byte_tokenizer(), verbalizer, Spacing.GLUED)[0] == [["b", "a", "d"]]
 
 
 def test_words_that_share_their_first_character_are_kept_apart():

@@ -28,6 +28,7 @@ from clozekit.blend.presets import (
     views_revision,
 )
 from clozekit.blend.views.view import View, model_names
+from clozekit.data.inputs import Labels, Texts
 from clozekit.data.repeats import merged
 from clozekit.methods.base.classifier import Classifier
 from clozekit.methods.base.settings import number
@@ -159,8 +160,8 @@ class FewShotClassifier(Classifier):
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: Texts,
+        y: Labels | None = None,
         validation: tuple[Any, Any] | None = None,
         sample_weight: Any = None,
         unlabelled: Any = None,
@@ -200,8 +201,8 @@ class FewShotClassifier(Classifier):
 
     def check_input(
         self,
-        X: Any,
-        y: Any = None,
+        X: Texts,
+        y: Labels | None = None,
         validation: Any = None,
         sample_weight: Any = None,
         unlabelled: Any = None,

@@ -32,7 +32,7 @@ from clozekit.memory import require_memory
 from clozekit.methods.base import accuracy, novelty
 from clozekit.methods.base.accuracy import MOST_ROWS, HeldOut, State
 from clozekit.methods.base.novelty import References
-from clozekit.methods.base.review import Tested, Typical, fit_review, gibberish_rows
+from clozekit.methods.base.review import AccuracyTest, TypicalRows, fit_review, gibberish_rows
 from clozekit.models.task import Task
 from clozekit.models.training import Curve, Schedule
 from clozekit.runtime.answers import confidences, probabilities_from
@@ -196,9 +196,11 @@ def review_by_leaving_out(
         answers = HeldOut.of(probabilities, task.targets(examples).numpy(), examples.audit)
         evidence = accuracy.evidence_of(answers, len(data.examples))
         is_tuned = tuning is not None
-        tested = Tested(accuracy.among_unlabelled(evidence, confidence, by_rank=is_tuned), answers, is_tuned)
+        tested = AccuracyTest(
+            accuracy.among_unlabelled(evidence, confidence, by_rank=is_tuned), answers, is_tuned
+        )
     else:
-        tested = Tested(accuracy.untested_evidence(confidence))
+        tested = AccuracyTest(accuracy.untested_evidence(confidence))
     return fit_review(task, multi_label, tested, _typical(task, blend.views, supervised, tuning, guesses))
 
 
@@ -251,7 +253,7 @@ def _outvoted(examples: Examples) -> set[int]:
 
 def _typical(
     task: Task, views: list[View], supervised: Stage, tuning: Tuning | None, guesses: NDArray[np.float64]
-) -> Typical:
+) -> TypicalRows:
     """Return the typical rows in the pretrained models' views, since distance may mean nothing in others."""
     used = [number for number, view in enumerate(views) if isinstance(view, ClozeView | EmbeddingView)]
     is_other = novelty.other_classes(task.classes.tolist(), task.examples.is_multi_label)
@@ -265,7 +267,7 @@ def _typical(
     references = references_of(supervised, guesses)
     distances = novelty.typical_distances(references_of(tuning, guesses[:0]) if tuning else references)
     gibberish = [row_vectors(views[view], gibberish_rows(task)) for view in used]
-    return Typical(references, distances, used, gibberish)
+    return TypicalRows(references, distances, used, gibberish)
 
 
 def _typical_rows(

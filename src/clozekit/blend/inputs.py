@@ -7,7 +7,7 @@ import numpy as np
 
 from clozekit.blend.presets import AUTO, scores_by_names
 from clozekit.data.examples import Examples, Row, text_key
-from clozekit.data.inputs import as_rows
+from clozekit.data.inputs import Texts, as_rows
 from clozekit.data.label_inputs import (
     are_class_indices,
     as_labels,
@@ -32,7 +32,7 @@ _MOST_CHARACTERS_READ = 16_000
 
 
 def blend_task(
-    estimator: Any, X: Any, y: Any, validation: Any, sample_weight: Any, unlabelled: Any, audit: Any
+    estimator: Any, X: Texts, y: Any, validation: Any, sample_weight: Any, unlabelled: Any, audit: Any
 ) -> Task:
     described = None if estimator.labels is None else described_classes(estimator.labels)
     if y is None:

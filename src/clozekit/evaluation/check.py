@@ -19,7 +19,7 @@ from clozekit.errors import InputError
 from clozekit.evaluation.cross_validation import OutOfFold, checked_folds, out_of_fold
 from clozekit.evaluation.curves import coverage_table, curve_table, cutoff_table, more_labels, smaller_folds
 from clozekit.evaluation.evaluate import plain, scored_classes
-from clozekit.evaluation.label_errors import doubts, misspellings
+from clozekit.evaluation.label_errors import error_probabilities, misspellings
 from clozekit.evaluation.predictions import encoded
 from clozekit.labels import Label, matching_class
 from clozekit.metrics import f1_interval, indicator_matrix
@@ -237,7 +237,7 @@ def _f1_interval(outcome: OutOfFold, classes: list[Label], metric: str) -> tuple
     return f1_interval(gold, predicted, metric, outcome.interval)
 
 
-def _doubts(outcome: OutOfFold) -> NDArray[np.float64]:
+def _label_errors(outcome: OutOfFold) -> NDArray[np.float64]:
     """Return each row's doubt. A fit that lacks a class can say nothing against a label of it."""
     given, doubt = outcome.predicted, np.full(len(outcome.examples), np.nan)
     texts = outcome.counted.examples.counts()
@@ -246,15 +246,15 @@ def _doubts(outcome: OutOfFold) -> NDArray[np.float64]:
         return doubt
     targets = encoded(outcome.examples.labels, given.classes)
     if outcome.examples.is_multi_label:
-        return doubts(given.probabilities[:, was_learnt], targets[:, was_learnt])
+        return error_probabilities(given.probabilities[:, was_learnt], targets[:, was_learnt])
     rows = was_learnt[targets]
-    doubt[rows] = doubts(given.probabilities[rows], targets[rows])
+    doubt[rows] = error_probabilities(given.probabilities[rows], targets[rows])
     return doubt
 
 
 def _rows(examples: Examples, outcome: OutOfFold, meant: dict[Label, Label]) -> pd.DataFrame:
     """Return `Check.rows`: each scored text's answer, given to all the rows that have that text."""
-    given, doubt = outcome.predicted, _doubts(outcome)
+    given, doubt = outcome.predicted, _label_errors(outcome)
     is_suspect = (doubt >= SUSPECT_FROM) & ~outcome.is_right
     each = zip(given.labels, given.confidence, doubt, is_suspect, strict=True)
     by_text = dict(zip(map(text_key, outcome.examples.rows), each, strict=True))

@@ -36,18 +36,18 @@ _LEAST_PROBABILITY = 1e-9
 """Trees and nearest neighbours give probabilities of exactly 0, which have no logarithm."""
 
 
-def doubts(probabilities: NDArray, targets: NDArray) -> NDArray[np.float64]:
+def error_probabilities(probabilities: NDArray, targets: NDArray) -> NDArray[np.float64]:
     """Each row's chance of a wrong label. `targets` holds its class index, or a row of booleans."""
     if targets.ndim == 1:
         roots = np.sqrt(np.bincount(targets))
-        return _doubts(probabilities, targets, roots[targets] / roots.sum())
+        return _posteriors(probabilities, targets, roots[targets] / roots.sum())
     yes, frequencies = probabilities.ravel(), targets.mean(axis=0)
     shares = np.where(targets, frequencies, 1 - frequencies).ravel()
-    each = _doubts(np.stack([1 - yes, yes], axis=1), targets.ravel().astype(int), shares)
+    each = _posteriors(np.stack([1 - yes, yes], axis=1), targets.ravel().astype(int), shares)
     return each.reshape(targets.shape).max(axis=1)
 
 
-def _doubts(probabilities: NDArray, targets: NDArray, shares: NDArray) -> NDArray[np.float64]:
+def _posteriors(probabilities: NDArray, targets: NDArray, shares: NDArray) -> NDArray[np.float64]:
     """`shares` holds each row's π_y.
 
     The parameters are in their priors' deviations: ε, the shared slope, the classes' slopes, their biases.

@@ -32,7 +32,7 @@ class DartPrompt(Prompt):
     def __init__(
         self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer, fluency_weight: float
     ) -> None:
-        if not backbone.encoder.has_plain_decoder:
+        if not backbone.forward_pass.has_plain_decoder:
             kind = backbone.model.config.model_type
             raise InputError(
                 f"DART starts from output embeddings, and a {kind} model has none of the usual kind."
@@ -45,7 +45,9 @@ class DartPrompt(Prompt):
             self.label_vectors, self.label_biases = map(nn.Parameter, words.output_embeddings(backbone))
             # Where a model's input and output embeddings differ, a class needs one of each.
             inputs = words.mean(backbone.word_vectors(words.ids))
-            self.label_inputs = None if backbone.encoder.is_tied else nn.Parameter(inputs, fluency_weight > 0)
+            self.label_inputs = (
+                None if backbone.forward_pass.is_tied else nn.Parameter(inputs, fluency_weight > 0)
+            )
 
     def answer_vectors(self, batch: Batch) -> Tensor:
         return self.backbone.features(batch, self._vectors(batch))

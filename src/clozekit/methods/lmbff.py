@@ -99,7 +99,7 @@ class LMBFFClassifier(PromptClassifier):
             # 2. Templates, for the best of those words.
             if self.generate_templates:
                 _, words = trials.best(candidates).candidate if len(candidates) > 1 else candidates[0]
-                examples, device = task.parted()[0], task.hardware.device
+                examples, device = task.split_examples()[0], task.hardware.device
                 answers = [words[label][0] for label in examples.labels]
                 templates = generate_templates(
                     self.generator, examples.rows, answers, self.beam_width, device
@@ -150,7 +150,7 @@ class LMBFFClassifier(PromptClassifier):
     def _pool(self, task: Task) -> Pool | None:
         if not self.demonstrations:
             return None
-        examples = task.parted()[0]
+        examples = task.split_examples()[0]
         embedder = EmbeddingView(self.embedder).fit(task) if self.embedder else None
         return Pool.of(examples.rows, task.targets(examples), embedder, int(self.n_draws))
 

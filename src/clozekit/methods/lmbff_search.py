@@ -21,7 +21,7 @@ from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
 from clozekit.models.training import CRITERIA, Curve, Schedule, train, validate
 from clozekit.progress import log
-from clozekit.runtime.pieces import Joint
+from clozekit.runtime.pieces import Spacing
 from clozekit.templates.pattern import Pattern, PieceTokenizer
 from clozekit.templates.template import FIELD_ALIASES, Template, escaped
 from clozekit.templates.verbalizer import LabelWords, Verbalizer
@@ -133,7 +133,7 @@ class _Writer:
     def inputs(self, rows: Sequence[Row], words: Sequence[str], place: int) -> list[Tensor]:
         pieces, inputs = PieceTokenizer(self.tokenizer), []
         for row, word in zip(rows, words, strict=True):
-            answer, *texts = (ids[:_MOST_TOKENS] for ids in pieces.encode([word, *row], Joint.START))
+            answer, *texts = (ids[:_MOST_TOKENS] for ids in pieces.encode([word, *row], Spacing.START))
             parts = [*texts[:place], [self.x, *answer, self.y], *texts[place:], [self.tokenizer.eos_token_id]]
             inputs.append(torch.tensor([token for part in parts for token in part], device=self.device))
         return inputs
@@ -205,7 +205,7 @@ class Trials:
 
     def best(self, candidates: Sequence[Candidate]) -> Trial:
         """Only the best model so far stays in memory."""
-        if len(candidates) > 1 and not self.task.parted()[1]:
+        if len(candidates) > 1 and not self.task.split_examples()[1]:
             log.warning("With no rows to validate on, the search's first prompt is taken untried.")
             candidates = candidates[:1]
         return min(map(self._run, candidates), key=lambda trial: trial.rank)
@@ -218,7 +218,7 @@ class Trials:
         pattern = replace(self.task, template=candidate.template).pattern(backbone)
         parts = backbone, pattern, Verbalizer.from_words(candidate.words, pattern)
         prompt = DemonstratedPrompt(*parts, self.pool) if self.pool else ClozePrompt(*parts)
-        examples, validation = self.task.parted()
+        examples, validation = self.task.split_examples()
         held_out = self._labelled(validation, pattern) if validation else None
         curve = train(prompt, self._labelled(examples, pattern), held_out, self.schedule)
         rank = CRITERIA[self.schedule.select_by](validate(prompt, held_out)) if held_out else ()

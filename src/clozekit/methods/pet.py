@@ -225,17 +225,17 @@ class PETClassifier(PromptClassifier):
 
     def _student(self, task: Task, ensemble: Ensemble) -> tuple[FirstTokenScorer, Curve]:
         """Train the plain classifier on the ensemble's soft labels."""
-        examples, validation = task.parted()
+        examples, validation = task.split_examples()
         rows = examples.rows + task.unlabelled
         with progress.bar("Labelling", len(rows)) as advance:
             logits = ensemble.logits(rows, advance)
         backbone = task.load(self.model)
         pattern = replace(task, template=None).pattern(backbone)
         student = FirstTokenScorer(backbone, pattern, len(task.classes))
-        taught = soft_labelled(pattern.encode(rows), logits, self.distill_steps * _STUDENT_BATCH_SIZE)
+        targets = soft_labelled(pattern.encode(rows), logits, self.distill_steps * _STUDENT_BATCH_SIZE)
         held_out = task.labelled(validation, pattern) if validation else None
         schedule = replace(Schedule.of(self), batch_size=_STUDENT_BATCH_SIZE, max_epochs=1, decays=True)
-        return student, train(student, taught, held_out, schedule)
+        return student, train(student, targets, held_out, schedule)
 
 
 def _can_distil(task: Task) -> bool:

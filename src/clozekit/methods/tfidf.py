@@ -12,7 +12,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from clozekit.data.inputs import as_rows, as_table
+from clozekit.data.inputs import Labels, Texts, as_rows, as_table
 from clozekit.data.label_inputs import as_labels
 from clozekit.errors import InputError
 
@@ -31,7 +31,7 @@ class TfidfClassifier(ClassifierMixin, BaseEstimator):
     accepts_multi_label: ClassVar[bool] = True
     revision: ClassVar[int] = 1
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Texts, y: Labels) -> Self:
         words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+|[^\w\s]")
         head, labels = LogisticRegression(C=self.C, max_iter=1000), as_labels(y, "y")
         self.binarizer_ = None
@@ -44,23 +44,23 @@ class TfidfClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = (self.binarizer_ or self.pipeline_).classes_
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Texts) -> Any:
         predicted = self.pipeline_.predict(_texts(X))
         if self.binarizer_ is None:
             return predicted
         return [self.classes_[row == 1].tolist() for row in predicted]
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+    def predict_proba(self, X: Texts) -> NDArray[np.float64]:
         return self.pipeline_.predict_proba(_texts(X))
 
-    def needs_review(self, X: Any, target_accuracy: float = 0.95, strict: bool = False) -> NoReturn:
+    def needs_review(self, X: Texts, target_accuracy: float = 0.95, strict: bool = False) -> NoReturn:
         raise InputError(_NO_REVIEW)
 
-    def novelty(self, X: Any) -> NoReturn:
+    def novelty(self, X: Texts) -> NoReturn:
         raise InputError(_NO_REVIEW)
 
 
-def _texts(X: Any) -> list[str]:
+def _texts(X: Texts) -> list[str]:
     """One normalised string for each row. A pair is joined."""
     table = as_table(X)
     return ["\n".join(row) for row in as_rows(table, list(table.columns))]

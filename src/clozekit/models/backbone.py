@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -16,15 +16,18 @@ from clozekit.models.batch import Batch
 from clozekit.models.checkpoint import load_model, load_tokenizer
 from clozekit.models.fast.architectures import MODEL_TYPES, first_position, is_known
 from clozekit.models.fast.kernels import SAMPLE_TEXT
-from clozekit.models.fast.packed import PackedEncoder
-from clozekit.models.forward import Encoder
-from clozekit.models.hardware import Hardware, mend_stock_attention
-from clozekit.models.padded import StockEncoder
+from clozekit.models.fast.packed import PackedForwardPass
+from clozekit.models.forward import ForwardPass
+from clozekit.models.hardware import Hardware, mend_transformers_attention
+from clozekit.models.padded import PaddedForwardPass
 from clozekit.models.word_subset import WordSubset, undeclared
 from clozekit.runtime.encoder import Floats, Reader, passes
 from clozekit.runtime.predictor import Advance, no_progress
 from clozekit.runtime.tokens import Encoded
 from clozekit.templates.pattern import Pattern
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 Output = TypeVar("Output")
 
@@ -37,20 +40,24 @@ class Backbone(nn.Module):
     Attributes
     ----------
     model : transformers.PreTrainedModel
-        The stock model, whose weights the engine uses. The fast path does not call its modules, so hooks on
-        those do not run.
+        The Transformers model, whose weights the engine uses. The fast path does not call its modules, so
+        hooks on those do not run.
     tokenizer : transformers.PreTrainedTokenizer
         Its tokenizer.
     """
 
     def __init__(
-        self, model: Any, tokenizer: Any, hardware: Hardware, encoder: Encoder | None = None
+        self,
+        model: "PreTrainedModel",
+        tokenizer: "PreTrainedTokenizerBase",
+        hardware: Hardware,
+        forward_pass: ForwardPass | None = None,
     ) -> None:
         super().__init__()
         self.model = model.to(hardware.device).eval()
         self.tokenizer = tokenizer
         self.hardware = hardware
-        self.encoder = encoder or _choose_encoder(model, tokenizer, hardware)
+        self.forward_pass = forward_pass or _choose_forward_pass(model, tokenizer, hardware)
         self._is_final = False
 
     @classmethod
@@ -84,7 +91,7 @@ class Backbone(nn.Module):
             A vector for each token, in the place of its word embedding.
         """
         with self.hardware.forward_pass():
-            return self.encoder.states(batch, vectors).float()
+            return self.forward_pass.states(batch, vectors).float()
 
     def features(self, batch: Batch, vectors: Tensor | None = None) -> Tensor:
         """The `states` after the masked LM head's transform, from which the words' logits are computed.
@@ -97,7 +104,7 @@ class Backbone(nn.Module):
             A vector for each token, in the place of its word embedding.
         """
         with self.hardware.forward_pass():
-            return self.encoder.features(batch, vectors).float()
+            return self.forward_pass.features(batch, vectors).float()
 
     def token_states(self, batch: Batch) -> Sequence[Tensor]:
         """The last layer at every token, for each row."""
@@ -112,7 +119,7 @@ class Backbone(nn.Module):
     def sequence_logits(self, batch: Batch) -> Tensor:
         """For a sequence classifier, such as an entailment model: the logits of its own head."""
         with self.hardware.forward_pass():
-            return self.encoder.sequence_logits(batch).float()
+            return self.forward_pass.sequence_logits(batch).float()
 
     def read(self, pattern: Pattern, rows: Sequence[Row]) -> Tensor:
         """Each row's `features` at the pattern's mask, with no gradient and dropout off.
@@ -158,7 +165,9 @@ class Backbone(nn.Module):
         ids : Tensor or list of int
             The tokens' ids.
         """
-        return self.encoder.word_vectors(torch.as_tensor(ids, dtype=torch.int64, device=self.hardware.device))
+        return self.forward_pass.word_vectors(
+            torch.as_tensor(ids, dtype=torch.int64, device=self.hardware.device)
+        )
 
     @property
     def word_table(self) -> Tensor:
@@ -169,16 +178,16 @@ class Backbone(nn.Module):
     def output_embeddings(self, ids: Tensor) -> tuple[Tensor, Tensor]:
         """The output vectors and biases of some words. A word's logit is `features @ vector + bias`."""
         no_bias = torch.zeros(len(ids), device=ids.device)
-        if not self.encoder.has_plain_decoder:
+        if not self.forward_pass.has_plain_decoder:
             return F.one_hot(ids, self.model.config.vocab_size).float(), no_bias
-        decoder, subset = self.model.get_output_embeddings(), self.encoder.word_subset
+        decoder, subset = self.model.get_output_embeddings(), self.forward_pass.word_subset
         vectors = subset(ids) if subset else F.embedding(ids, decoder.weight)
         return vectors, no_bias if decoder.bias is None else decoder.bias[ids]
 
     def word_logits(self, features: Tensor, bias: bool = True) -> Tensor:
         """Logits over the whole vocabulary."""
         self._check_whole_vocabulary()
-        if not self.encoder.has_plain_decoder:
+        if not self.forward_pass.has_plain_decoder:
             return features
         decoder = self.model.get_output_embeddings()
         return F.linear(features, decoder.weight, decoder.bias if bias else None)
@@ -194,7 +203,7 @@ class Backbone(nn.Module):
 
     def upper_half(self, cache: bool = True) -> "Backbone":
         """The same weights, of which only the upper layers train. Off the fast path, all still do."""
-        return Backbone(self.model, self.tokenizer, self.hardware, self.encoder.upper_half(cache))
+        return Backbone(self.model, self.tokenizer, self.hardware, self.forward_pass.upper_half(cache))
 
     @contextmanager
     def prepared_to_train(self, words: Tensor | None) -> Iterator[WordSubset | None]:
@@ -203,24 +212,24 @@ class Backbone(nn.Module):
             raise InputError(
                 "A fitted model's weights are final. Train inside the estimator's `fitting` block."
             )
-        usual, self.encoder = self.encoder, self.encoder.for_training(self.hardware, words)
+        usual, self.forward_pass = self.forward_pass, self.forward_pass.for_training(self.hardware, words)
         try:
-            yield self.encoder.word_subset
+            yield self.forward_pass.word_subset
         finally:
-            self.encoder = usual
+            self.forward_pass = usual
 
     @torch.no_grad()
     def prepare_to_predict(self) -> None:
         """Call it once the weights are final. From then on there may be no gradients."""
         if self._is_final:
             return
-        self.encoder, self._is_final = self.encoder.for_prediction(self.hardware), True
+        self.forward_pass, self._is_final = self.forward_pass.for_prediction(self.hardware), True
         if self.hardware.precision == "int8":  # Its kernels calibrate on the first text that they see.
             rows = Pattern(self.tokenizer, ["text"], self.longest_input).encode([(SAMPLE_TEXT,)])
             self.infer(self.mean_states, rows)
 
     def _check_whole_vocabulary(self) -> None:
-        if self.encoder.word_subset:
+        if self.forward_pass.word_subset:
             raise undeclared("the whole vocabulary")
 
 
@@ -242,14 +251,16 @@ def as_floats(tensor: Tensor) -> Floats:
     return tensor.detach().cpu().float().numpy()
 
 
-def _choose_encoder(model: Any, tokenizer: Any, hardware: Hardware) -> Encoder:
+def _choose_forward_pass(
+    model: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase", hardware: Hardware
+) -> ForwardPass:
     kind = model.config.model_type
     if is_known(model):
-        return PackedEncoder.of(model).on(hardware)
+        return PackedForwardPass.of(model).on(hardware)
     if hardware.precision == "int8":
         raise InputError(f"The precision int8 is for {listing(MODEL_TYPES)} models, not {kind!r}.")
-    mend_stock_attention(model, hardware.device)
-    return StockEncoder.of(model, tokenizer.pad_token_id or 0)
+    mend_transformers_attention(model, hardware.device)
+    return PaddedForwardPass.of(model, tokenizer.pad_token_id or 0)
 
 
 def switch_off_dropout(network: nn.Module) -> None:

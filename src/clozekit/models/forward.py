@@ -1,7 +1,7 @@
-"""How a model's forward pass is run. The fast path and the stock path each implement it."""
+"""How a model's forward pass is run: on packed rows by `models/fast/`, or on padded rows by Transformers."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
 
@@ -9,15 +9,18 @@ from clozekit.models.batch import Batch
 from clozekit.models.hardware import Hardware
 from clozekit.models.word_subset import WordSubset
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Encoder:
-    """An encoder is immutable. A method that speeds it up returns a new one over the same weights.
+class ForwardPass:
+    """A forward pass is immutable. A method that speeds it up returns a new one over the same weights.
 
-    The defaults here return the encoder itself, for a path that has no such speed-up.
+    The defaults here return the same one, for a path that has no such speed-up.
     """
 
-    model: Any
+    model: "PreTrainedModel"
     has_plain_decoder: bool
     """Whether the model ends in one linear layer, so that a word's logit is `features @ vector + bias`."""
     word_subset: WordSubset | None = None
@@ -47,14 +50,14 @@ class Encoder:
     def unfrozen_parameters(self) -> list[nn.Parameter]:
         return list(self.model.parameters())
 
-    def upper_half(self, cache: bool) -> "Encoder":
-        """An encoder whose lower layers do not train. With `cache`, a row goes through those only once."""
+    def upper_half(self, cache: bool) -> "ForwardPass":
+        """A forward pass whose lower layers do not train. With `cache`, a row goes through them once."""
         return self
 
-    def for_training(self, hardware: Hardware, words: Tensor | None) -> "Encoder":
-        """An encoder for one run of the training loop, which reads no other vectors than those of `words`."""
+    def for_training(self, hardware: Hardware, words: Tensor | None) -> "ForwardPass":
+        """A forward pass for one training run, which reads no other vectors than those of `words`."""
         return self
 
-    def for_prediction(self, hardware: Hardware) -> "Encoder":
-        """An encoder for weights that will not change again."""
+    def for_prediction(self, hardware: Hardware) -> "ForwardPass":
+        """A forward pass for weights that will not change again."""
         return self

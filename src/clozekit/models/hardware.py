@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from threading import Lock, RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from clozekit.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, **options: Any) -> Tensor:
@@ -22,7 +25,7 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, *
     return F.scaled_dot_product_attention(queries, keys, values, attn_mask=mask, **options)
 
 
-def mend_stock_attention(model: Any, device: torch.device) -> None:
+def mend_transformers_attention(model: "PreTrainedModel", device: torch.device) -> None:
     """Transformers passes strided inputs too, so on MPS its models use their plain attention instead."""
     if _misreads_strides(device) and model.config._attn_implementation == "sdpa":
         model.set_attn_implementation("eager")

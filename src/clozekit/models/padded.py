@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from threading import RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -13,18 +13,21 @@ from torch.nn.utils.rnn import pad_sequence
 from clozekit.errors import InputError, listing
 from clozekit.models.batch import Batch
 from clozekit.models.fast.architectures import MODEL_TYPES
-from clozekit.models.forward import Encoder
+from clozekit.models.forward import ForwardPass
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 _HOOKS = RLock()
 """A pass puts hooks on the model for its own batch, which a pass in another thread must not meet."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class StockEncoder(Encoder):
+class PaddedForwardPass(ForwardPass):
     padding_id: int
 
     @classmethod
-    def of(cls, model: Any, padding_id: int) -> "StockEncoder":
+    def of(cls, model: "PreTrainedModel", padding_id: int) -> "PaddedForwardPass":
         trial = cls(model=model, padding_id=padding_id, has_plain_decoder=False)
         return replace(trial, has_plain_decoder=trial._ends_in_one_linear_layer())
 
@@ -80,7 +83,7 @@ class StockEncoder(Encoder):
             )
 
     def _decoder_input(self, inputs: dict[str, Tensor], wanted: tuple[Tensor, Tensor]) -> Tensor:
-        """Run the stock head on the wanted tokens only, and stop short of the vocabulary."""
+        """Run the model's own head on the wanted tokens only, and stop short of the vocabulary."""
         caught = []
 
         def keep_wanted(module: nn.Module, arguments: Any, output: Any) -> None:
@@ -98,7 +101,7 @@ class StockEncoder(Encoder):
         return caught[0]
 
     def _ends_in_one_linear_layer(self) -> bool:
-        """Heads differ too much to trust their names, so try the short cut against the stock logits."""
+        """Heads differ too much to trust their names, so try the short cut against the model's logits."""
         decoder = self.model.get_output_embeddings()
         if not isinstance(decoder, nn.Linear):
             return False

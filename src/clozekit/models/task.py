@@ -119,7 +119,7 @@ class Task:
         pattern : Pattern
             What encodes them.
         """
-        examples, validation = self.parted()
+        examples, validation = self.split_examples()
         if validation and self.hardware.device.type == "cpu":  # Its logits are held three times over.
             what = f"Validating on {len(validation):,} rows in {len(self.classes):,} classes"
             require_memory(
@@ -130,7 +130,7 @@ class Task:
                 report_truncation(pattern.truncated(part.rows), len(part), f"{purpose} texts")
         return self.labelled(examples, pattern), self.labelled(validation, pattern) if validation else None
 
-    def parted(self) -> tuple[Examples, Examples | None]:
+    def split_examples(self) -> tuple[Examples, Examples | None]:
         """The texts of `split`'s two parts. They are the same at every call."""
         if self.validation is None and self.holds_out:
             return hold_out(self.examples, self.seed)

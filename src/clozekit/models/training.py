@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from clozekit import progress
 from clozekit.errors import InputError, unknown
-from clozekit.models.networks.trainable import Network
+from clozekit.models.networks.trainable import TrainableNetwork
 from clozekit.models.objective import Labelled
 from clozekit.models.word_subset import undeclared
 from clozekit.runtime.encoder import passes
@@ -108,7 +108,9 @@ class Schedule:
         )
 
 
-def train(network: Network, examples: Labelled, validation: Labelled | None, schedule: Schedule) -> Curve:
+def train(
+    network: TrainableNetwork, examples: Labelled, validation: Labelled | None, schedule: Schedule
+) -> Curve:
     """Train a prompt's `trained_parameters` in place, with AdamW and gradients clipped at norm 1.
 
     Parameters
@@ -142,7 +144,7 @@ def train(network: Network, examples: Labelled, validation: Labelled | None, sch
     return curve
 
 
-def validate(network: Network, validation: Labelled) -> dict[str, float]:
+def validate(network: TrainableNetwork, validation: Labelled) -> dict[str, float]:
     """Return the loss and the accuracy on the validation rows."""
     logits = network.infer(validation.rows)
     return {
@@ -152,7 +154,7 @@ def validate(network: Network, validation: Labelled) -> dict[str, float]:
 
 
 @contextmanager
-def _only_trained(network: Network) -> Iterator[list[nn.Parameter]]:
+def _only_trained(network: TrainableNetwork) -> Iterator[list[nn.Parameter]]:
     """Yield the parameters that train. No gradient is computed for the others."""
     trained = set(network.trained_parameters())
     before = {parameter: parameter.requires_grad for parameter in network.parameters()}
@@ -171,7 +173,11 @@ def _only_trained(network: Network) -> Iterator[list[nn.Parameter]]:
 
 class _Trainer:
     def __init__(
-        self, network: Network, parameters: list[nn.Parameter], examples: Labelled, schedule: Schedule
+        self,
+        network: TrainableNetwork,
+        parameters: list[nn.Parameter],
+        examples: Labelled,
+        schedule: Schedule,
     ) -> None:
         self.network, self.parameters, self.examples, self.schedule = network, parameters, examples, schedule
         self.steps_per_epoch = math.ceil(len(examples) / schedule.batch_size)
@@ -264,9 +270,9 @@ class _Trainer:
         self.optimiser.grad_scale = (norm / MAX_GRADIENT_NORM).clamp(min=1)  # type: ignore[attr-defined]
 
 
-def _check_gradients(network: Network) -> None:
+def _check_gradients(network: TrainableNetwork) -> None:
     """Report the mistakes that the first backward pass shows, which would otherwise only train badly."""
-    subset = network.backbone.encoder.word_subset
+    subset = network.backbone.forward_pass.word_subset
     if subset and subset.table.grad is not None:
         raise undeclared("the model's own word table, and not backbone.word_vectors")
     own = set(network.own_parameters())

@@ -5,7 +5,7 @@ from enum import Enum
 from pathlib import Path
 
 
-class Joint(Enum):
+class Spacing(Enum):
     """How a piece meets the one before it. Tokenisers spell a word differently in each case."""
 
     START = "start"
@@ -24,14 +24,14 @@ class Pieces:
         self.reserved = dict(reserved)
         self._anchors = dict(zip(("a", "a."), self._tokenise(["a", "a."]), strict=True))
 
-    def encode(self, texts: Sequence[str], joint: Joint) -> list[list[int]]:
+    def encode(self, texts: Sequence[str], spacing: Spacing) -> list[list[int]]:
         # Lone surrogates are legal in Python's strings, but not in a tokenizer's.
         texts = [text.encode(errors="replace").decode() for text in texts]
-        if joint is Joint.GLUED:
+        if spacing is Spacing.GLUED:
             encoded = self._glued(texts)
         else:
             encoded = self._tokenise(
-                [f" {text}" if text and joint is Joint.SPACE else text for text in texts]
+                [f" {text}" if text and spacing is Spacing.SPACE else text for text in texts]
             )
         reserved = set(self.reserved)
         return [ids if reserved.isdisjoint(ids) else self._without_special_tokens(ids) for ids in encoded]

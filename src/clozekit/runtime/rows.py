@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum
 from typing import Any
 
 import numpy as np
 
 from clozekit.errors import InputError
-from clozekit.runtime.pieces import Joint, Pieces
+from clozekit.runtime.pieces import Pieces, Spacing
 from clozekit.runtime.tokens import Encoded, Role
 
 Row = tuple[str, ...]
@@ -34,7 +33,7 @@ class Field:
     """The place of one of a row's texts."""
 
     column: int
-    joint: Joint
+    spacing: Spacing
     segment: int = 0
     before_punctuation: bool = False
     role = Role.TEXT
@@ -44,18 +43,22 @@ Layout = list[Fixed | Field]
 
 
 def layout_state(layout: Layout) -> list[dict[str, Any]]:
-    """As plain values, for JSON."""
-    return [
-        {name: each.name if isinstance(each, Enum) else each for name, each in vars(part).items()}
-        for part in layout
-    ]
+    """Return the layout as plain values, under the names that the export format gives them."""
+
+    def stored(part: Fixed | Field) -> dict[str, Any]:
+        if isinstance(part, Fixed):
+            return {"ids": part.ids, "role": part.role.name, "segment": part.segment}
+        place = {"column": part.column, "joint": part.spacing.name, "segment": part.segment}
+        return place | {"before_punctuation": part.before_punctuation}
+
+    return list(map(stored, layout))
 
 
 def layout_from_state(state: list[dict[str, Any]]) -> Layout:
     def restored(part: dict[str, Any]) -> Fixed | Field:
         if "ids" in part:
             return Fixed(part["ids"], Role[part["role"]], part["segment"])
-        return Field(part["column"], Joint[part["joint"]], part["segment"], part["before_punctuation"])
+        return Field(part["column"], Spacing[part["joint"]], part["segment"], part["before_punctuation"])
 
     return list(map(restored, state))
 
@@ -100,7 +103,7 @@ class RowTokenizer:
         most = max_windows * self._room * _MOST_CHARACTERS_PER_TOKEN
         texts = [[_tidy(row[field.column], field) for row in rows] for field in self._texts]
         tokenised = [
-            self.pieces.encode([text[:most] for text in column], field.joint)
+            self.pieces.encode([text[:most] for text in column], field.spacing)
             for field, column in zip(self._texts, texts, strict=True)
         ]
         encoded = []

@@ -3,10 +3,10 @@
 from array import array
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from tokenizers import Tokenizer
 
 _MOST_BYTES = 2**25
 _BYTES_FOR_A_WORD = 128
@@ -20,8 +20,8 @@ class WordTokenizer:
     may share it: words are only ever added, and a full memory is replaced rather than emptied.
     """
 
-    def __init__(self, tokenizer: Any) -> None:
-        """`tokenizer` is a `tokenizers.Tokenizer` with no padding or truncation."""
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        """`tokenizer` has no padding or truncation."""
         self.tokenizer = tokenizer
         self._known: dict[str, bytes] = {}
         self._size = 0

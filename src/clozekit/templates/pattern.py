@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clozekit.data.examples import Row
-from clozekit.runtime.pieces import Joint, Pieces
+from clozekit.runtime.pieces import Pieces, Spacing
 from clozekit.runtime.rows import CLOSING_PUNCTUATION, Field, Fixed, Layout, RowTokenizer
 from clozekit.runtime.tokens import Encoded, Role
 from clozekit.templates.template import MASK, TRIGGERS, Template
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
 
 class PieceTokenizer(Pieces):
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
         self.tokenizer = tokenizer
         reserved = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
         super().__init__({token: self.decode(token) for token in sorted(reserved)})
@@ -31,7 +34,7 @@ class PieceTokenizer(Pieces):
         return self.tokenizer(texts, **options)["input_ids"] if texts else []
 
 
-def plain_layout(tokenizer: Any, columns: int) -> Layout:
+def plain_layout(tokenizer: "PreTrainedTokenizerBase", columns: int) -> Layout:
     """A text or a pair as the tokenizer itself frames it, with the answer at the first token."""
     first, *rest = _special_tokens(tokenizer, columns)
     if isinstance(first, Field):  # The model has no start token, so a mask stands in for one.
@@ -40,20 +43,23 @@ def plain_layout(tokenizer: Any, columns: int) -> Layout:
 
 
 def template_layout(
-    tokenizer: Any, template: Template, columns: Sequence[str], triggers: Sequence[int] = ()
+    tokenizer: "PreTrainedTokenizerBase",
+    template: Template,
+    columns: Sequence[str],
+    triggers: Sequence[int] = (),
 ) -> Layout:
     pieces, bound = PieceTokenizer(tokenizer), template.bind(columns)
     body: Layout = [Fixed(list(triggers), Role.TRIGGER)] if triggers and not template.has_triggers else []
     for piece, following in zip(template.pieces, [*template.pieces[1:], None], strict=True):
         if not piece.is_slot:
-            body.append(Fixed(pieces.encode([piece.text], piece.joint)[0], Role.TEMPLATE))
+            body.append(Fixed(pieces.encode([piece.text], piece.spacing)[0], Role.TEMPLATE))
         elif piece.text == MASK:
             body.append(Fixed([tokenizer.mask_token_id], Role.ANSWER))
         elif piece.text == TRIGGERS:
             body.append(Fixed(list(triggers), Role.TRIGGER))
         else:
             closed = following is not None and following.text[0] in CLOSING_PUNCTUATION
-            body.append(Field(columns.index(bound[piece.text]), piece.joint, before_punctuation=closed))
+            body.append(Field(columns.index(bound[piece.text]), piece.spacing, before_punctuation=closed))
     return [
         part
         for slot in _special_tokens(tokenizer, 1)
@@ -61,7 +67,7 @@ def template_layout(
     ]
 
 
-def _special_tokens(tokenizer: Any, columns: int) -> Layout:
+def _special_tokens(tokenizer: "PreTrainedTokenizerBase", columns: int) -> Layout:
     """Read the start, separator and end tokens off what the tokenizer does with a sample."""
     # Every call splits special tokens, because switching that is not safe while another thread tokenises.
     sample = tokenizer(
@@ -80,7 +86,7 @@ def _special_tokens(tokenizer: Any, columns: int) -> Layout:
         if is_special:
             layout += [Fixed([token_id], Role.SPECIAL, segment) for token_id, _, segment in run]
         else:
-            layout.append(Field(next(next_column), Joint.START, next(run)[2]))
+            layout.append(Field(next(next_column), Spacing.START, next(run)[2]))
     return layout
 
 
@@ -89,7 +95,7 @@ class Pattern:
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: "PreTrainedTokenizerBase",
         fields: Sequence[str],
         max_length: int,
         template: str | None = None,

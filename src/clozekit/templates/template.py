@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from clozekit.data.inputs import text_or_pair
 from clozekit.errors import InputError, listing, unknown
-from clozekit.runtime.pieces import Joint
+from clozekit.runtime.pieces import Spacing
 from clozekit.runtime.rows import CLOSING_PUNCTUATION
 
 MASK, TRIGGERS = "mask", "triggers"
@@ -25,7 +25,7 @@ class Piece:
     text: str
     """Literal text, or the name of a slot."""
     is_slot: bool
-    joint: Joint
+    spacing: Spacing
 
 
 class Template:
@@ -37,7 +37,7 @@ class Template:
         slots = [piece.text for piece in self.pieces if piece.is_slot]
         self.fields = list(dict.fromkeys(slot for slot in slots if slot not in (MASK, TRIGGERS)))
         self.has_triggers = TRIGGERS in slots
-        self.mask_joints = [piece.joint for piece in self.pieces if piece.is_slot and piece.text == MASK]
+        self.mask_joints = [piece.spacing for piece in self.pieces if piece.is_slot and piece.text == MASK]
         if not self.mask_joints:
             raise _wrong_mask_count(self)
         if slots.count(TRIGGERS) > 1:
@@ -50,7 +50,7 @@ class Template:
         texts, source = iter(literals), ""
         for piece in self.pieces:
             text = f"{{{piece.text}}}" if piece.is_slot else escaped(next(texts))
-            source += " " * (piece.joint is Joint.SPACE and not text.startswith(" ")) + text
+            source += " " * (piece.spacing is Spacing.SPACE and not text.startswith(" ")) + text
         return source
 
     def bind(self, columns: Sequence[str]) -> dict[str, str]:
@@ -120,14 +120,14 @@ def _split(source: str) -> list[tuple[str, bool]]:
 
 
 def _joined(parts: list[tuple[str, bool]]) -> list[Piece]:
-    """Turn the spaces between parts into joints, as running text has them."""
+    """Return the pieces, each with the `Spacing` that it would have in running text."""
     pieces: list[Piece] = []
     after_space = False
     for text, is_slot in parts:
         if not is_slot:
             text = _SPACE_BEFORE_PUNCTUATION.sub("", text)
         if is_slot or text.strip(" "):
-            joint = Joint.SPACE if after_space or text.startswith(" ") else Joint.GLUED
-            pieces.append(Piece(text.strip(" "), is_slot, joint if pieces else Joint.START))
+            spacing = Spacing.SPACE if after_space or text.startswith(" ") else Spacing.GLUED
+            pieces.append(Piece(text.strip(" "), is_slot, spacing if pieces else Spacing.START))
         after_space = text.endswith(" ")
     return pieces

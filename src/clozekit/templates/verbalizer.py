@@ -9,7 +9,7 @@ from clozekit.data.label_inputs import are_class_indices, are_codes, recoded_nam
 from clozekit.errors import InputError, listing, unknown
 from clozekit.labels import Label, matching_class
 from clozekit.progress import log
-from clozekit.runtime.pieces import Joint
+from clozekit.runtime.pieces import Spacing
 from clozekit.templates.pattern import Pattern, PieceTokenizer
 from clozekit.templates.template import Template
 
@@ -37,10 +37,10 @@ class Verbalizer:
     @classmethod
     def from_words(cls, words: LabelWords, pattern: Pattern) -> "Verbalizer":
         """Each word is tokenised as it would be in the place of the pattern's mask."""
-        joints = Template(str(pattern.template)).mask_joints
-        if len(joints) == 1:
-            return cls(words, label_tokens(words, pattern.pieces, *joints))
-        return cls(words, _tokens_for_each_mask(words, pattern.pieces, joints))
+        spacings = Template(str(pattern.template)).mask_joints
+        if len(spacings) == 1:
+            return cls(words, label_tokens(words, pattern.pieces, *spacings))
+        return cls(words, _tokens_for_each_mask(words, pattern.pieces, spacings))
 
     @classmethod
     def from_tokens(cls, classes: Sequence[Label], tokens: LabelTokens, pattern: Pattern) -> "Verbalizer":
@@ -115,27 +115,29 @@ def names_as_words(classes: Sequence[Label]) -> LabelWords | None:
     return {label: [re.sub(r"[\s_]+", " ", str(label)).strip()] for label in classes}
 
 
-def label_tokens(verbalizer: LabelWords, pieces: PieceTokenizer, joint: Joint) -> LabelTokens:
+def label_tokens(verbalizer: LabelWords, pieces: PieceTokenizer, spacing: Spacing) -> LabelTokens:
     """Each word's tokens as they would stand in the mask's place."""
-    tokens = [[_word_tokens(word, pieces, joint) for word in words] for words in verbalizer.values()]
+    tokens = [[_word_tokens(word, pieces, spacing) for word in words] for words in verbalizer.values()]
     # A word's score is a mean over its tokens, so their order cannot tell two words apart.
     _refuse_shared(verbalizer, [[tuple(sorted(ids)) for ids in words] for words in tokens])
     return tokens
 
 
-def _tokens_for_each_mask(verbalizer: LabelWords, pieces: PieceTokenizer, joints: list[Joint]) -> LabelTokens:
+def _tokens_for_each_mask(
+    verbalizer: LabelWords, pieces: PieceTokenizer, spacings: list[Spacing]
+) -> LabelTokens:
     tokens = [
-        [_word_tokens(word, pieces, joint) for word, joint in zip(words, joints, strict=True)]
+        [_word_tokens(word, pieces, spacing) for word, spacing in zip(words, spacings, strict=True)]
         for words in verbalizer.values()
     ]
     _refuse_shared(verbalizer, [[tuple(sorted(ids)) for ids in words] for words in tokens], together=True)
     return tokens
 
 
-def _word_tokens(word: str, pieces: PieceTokenizer, joint: Joint) -> list[int]:
+def _word_tokens(word: str, pieces: PieceTokenizer, spacing: Spacing) -> list[int]:
     # At the very start either form reads naturally, and many words are whole only with their space.
-    joints = [joint, Joint.SPACE] if joint is Joint.START else [joint]
-    ids = min((pieces.encode([word], each)[0] for each in joints), key=len)
+    spacings = [spacing, Spacing.SPACE] if spacing is Spacing.START else [spacing]
+    ids = min((pieces.encode([word], each)[0] for each in spacings), key=len)
     ids = [i for i in ids if pieces.tokenizer.decode([i]).strip()]  # A lone space says nothing.
     if not ids or pieces.tokenizer.unk_token_id in ids:
         raise InputError(f"The model's vocabulary cannot spell the label word {word!r}. Choose another.")

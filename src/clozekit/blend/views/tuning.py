@@ -10,7 +10,7 @@ from clozekit.blend.views.view import Tuned
 from clozekit.data.examples import Examples
 from clozekit.models.backbone import Backbone, as_floats
 from clozekit.models.batch import Batch
-from clozekit.models.networks.trainable import Network
+from clozekit.models.networks.trainable import TrainableNetwork
 from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
 from clozekit.models.training import Schedule, train
@@ -27,7 +27,7 @@ _MOST_CACHED_TOKENS = 1280 * 512
 """The most that tuning's usual rows hold: 2 GB in a base model. Only many classes bring more rows."""
 
 
-class PrototypeNetwork(Network):
+class PrototypeNetwork(TrainableNetwork):
     """Training it pulls each row's vector towards its class's prototype: the class's mean at the start.
 
     That gathers the classes as a contrastive loss does, but a row's loss depends on no other row.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
@@ -13,8 +13,11 @@ from clozekit.deploy.export.graphs.kernels import Int8Kernels, Kernels
 from clozekit.deploy.export.samples import sample_texts
 from clozekit.models.backbone import Backbone
 from clozekit.models.fast.architectures import is_known
-from clozekit.runtime.pieces import FilePieces, Joint, Pieces
+from clozekit.runtime.pieces import FilePieces, Pieces, Spacing
 from clozekit.runtime.rows import RowTokenizer, layout_state
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 State = dict[str, Any]
 """A part's description in the manifest."""
@@ -31,7 +34,7 @@ class Writer:
     def kernels(self, backbone: Backbone | None = None) -> Kernels:
         return Int8Kernels(backbone) if self.precision == "int8" else Kernels()
 
-    def tokenizer(self, name: str, tokenizer: Any) -> str:
+    def tokenizer(self, name: str, tokenizer: "PreTrainedTokenizerBase") -> str:
         """`tokenizer` is one of the tokenizers library's."""
         file = f"{name}.tokenizer.json"
         (self.folder / file).write_text(tokenizer.to_str(), encoding="utf-8")
@@ -69,5 +72,5 @@ def check_backbone(backbone: Backbone) -> None:
 def _check_same_tokens(original: Pieces, exported: Pieces) -> None:
     """In int8 a few wrong tokens could hide among the rounding errors, so they are compared by themselves."""
     texts = sample_texts()
-    if any(original.encode(texts, joint) != exported.encode(texts, joint) for joint in Joint):
+    if any(original.encode(texts, spacing) != exported.encode(texts, spacing) for spacing in Spacing):
         raise unsupported("this model's tokenizer, which gives other tokens outside Transformers")

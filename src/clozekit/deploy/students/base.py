@@ -1,4 +1,4 @@
-"""What the two students share: their lesson, and how they are judged against their teacher."""
+"""What the two students share: their input, and how they are judged against their teacher."""
 
 import os
 from collections.abc import Iterator
@@ -12,12 +12,13 @@ from torch import Tensor
 
 from clozekit.data.audit import audit_mask
 from clozekit.data.examples import Examples
+from clozekit.data.inputs import Texts
 from clozekit.data.splits import independent
-from clozekit.deploy.students.training_set import Lesson, Taught, checked_lesson
+from clozekit.deploy.students.training_set import SoftLabelled, TrainingSet, checked_training_set
 from clozekit.methods.base import novelty
 from clozekit.methods.base.accuracy import HeldOut, State, student_evidence
 from clozekit.methods.base.classifier import Classifier
-from clozekit.methods.base.review import Tested, fit_review, typical_of
+from clozekit.methods.base.review import AccuracyTest, fit_review, typical_of
 from clozekit.models.objective import MULTI_LABEL, SINGLE_LABEL, Objective
 from clozekit.registry import DEFAULT_STUDENT
 from clozekit.runtime.answers import probabilities_from
@@ -32,56 +33,63 @@ class Student(Classifier):
 
     accepts_multi_label: ClassVar[bool] = True
 
-    def check_input(self, X: Any, y: Any = None, teacher: Any = None) -> Lesson:
+    def check_input(self, X: Texts, y: Any = None, teacher: Any = None) -> TrainingSet:
         """Check the settings and the arguments of `fit`, as far as can be done without loading weights."""
-        return checked_lesson(self, X, y, teacher)
+        return checked_training_set(self, X, y, teacher)
 
     @contextmanager
-    def learning(self, lesson: Lesson) -> Iterator[Objective]:
+    def learning(self, data: TrainingSet) -> Iterator[Objective]:
         """`fitting`, for a student. It takes its texts, and gives its answers, in the teacher's form."""
-        with self.fitting(lesson.task):
-            self.multi_label_ = lesson.teacher.multi_label
-            if lesson.teacher.joined_columns:
-                self.joined_columns_ = lesson.teacher.joined_columns
+        with self.fitting(data.task):
+            self.multi_label_ = data.teacher.multi_label
+            if data.teacher.joined_columns:
+                self.joined_columns_ = data.teacher.joined_columns
             yield MULTI_LABEL if self.multi_label_ else SINGLE_LABEL
 
     def judge(
-        self, lesson: Lesson, trained: Taught, held_out: Taught, logits: Tensor, objective: Objective
+        self,
+        data: TrainingSet,
+        trained: SoftLabelled,
+        held_out: SoftLabelled,
+        logits: Tensor,
+        objective: Objective,
     ) -> None:
         """`logits` are the student's, for the held-out rows."""
-        task = lesson.task
+        task = data.task
         self.agreement_ = objective.is_right(logits, held_out.answers).double().mean().item()
         self.text_counts_ = {
             "all": len(task.examples) + len(task.unlabelled),
             "labelled": len(task.examples),
             "held_out": len(held_out.rows),
         }
-        self.review_ = self._fit_review(lesson, trained, held_out)
+        self.review_ = self._fit_review(data, trained, held_out)
 
-    def _fit_review(self, lesson: Lesson, trained: Taught, held_out: Taught) -> State:
-        task, multi_label = lesson.task, self.multi_label_
+    def _fit_review(self, data: TrainingSet, trained: SoftLabelled, held_out: SoftLabelled) -> State:
+        task, multi_label = data.task, self.multi_label_
         is_other = novelty.other_classes(task.classes.tolist(), multi_label)
 
-        def typical_rows(taught: Taught) -> NDArray[np.int64]:
+        def typical_rows(examples: SoftLabelled) -> NDArray[np.int64]:
             """Texts with no label may belong to no class, and those must not come to look familiar."""
-            targets = taught.targets.numpy()
+            targets = examples.targets.numpy()
             surer = np.flatnonzero(novelty.surer_rows(targets, multi_label))
             return surer[novelty.reference_rows(targets[surer].argmax(1), is_other)]
 
         logits, vectors = self.network_.read(held_out.rows)
-        tested = _tested(lesson, trained, held_out, probabilities_from(logits, multi_label))
+        tested = _accuracy_test(data, trained, held_out, probabilities_from(logits, multi_label))
         chosen, unseen = typical_rows(trained), [view[typical_rows(held_out)] for view in vectors]
         rows, classes = [trained.rows[i] for i in chosen], trained.targets.numpy()[chosen].argmax(1)
         return fit_review(task, multi_label, tested, typical_of(self.network_, task, rows, classes, unseen))
 
 
-def _tested(lesson: Lesson, trained: Taught, held_out: Taught, probabilities: NDArray[np.float64]) -> Tested:
+def _accuracy_test(
+    data: TrainingSet, trained: SoftLabelled, held_out: SoftLabelled, probabilities: NDArray[np.float64]
+) -> AccuracyTest:
     """Test by the held-out rows' true labels if half have one, and else by what tested the teacher."""
-    multi_label, labelled = lesson.teacher.multi_label, lesson.task.examples
+    multi_label, labelled = data.teacher.multi_label, data.task.examples
     if held_out.has_label.float().mean() < 0.5:
-        state = getattr(lesson.teacher.classifier, "review_", None)
+        state = getattr(data.teacher.classifier, "review_", None)
         teachers = Evidence.from_state(state) if isinstance(state, dict) else None
-        return Tested(
+        return AccuracyTest(
             student_evidence(probabilities, held_out.answers.double().numpy(), teachers, multi_label)
         )
 
@@ -89,7 +97,7 @@ def _tested(lesson: Lesson, trained: Taught, held_out: Taught, probabilities: ND
     marked = replace(labelled, audit=audit_mask(labelled).tolist())
     candidates = marked.take(number for number, row in enumerate(marked.rows) if row in places)
     if not (tests := independent(candidates, apart_from=Examples(labelled.fields, trained.rows, []))):
-        return Tested.on_nothing()
+        return AccuracyTest.on_nothing()
     positions = [places[row] for row in tests.rows]
-    answers = HeldOut.of(probabilities[positions], lesson.task.targets(tests).numpy(), tests.audit)
-    return Tested.on(answers, len(labelled))
+    answers = HeldOut.of(probabilities[positions], data.task.targets(tests).numpy(), tests.audit)
+    return AccuracyTest.on(answers, len(labelled))

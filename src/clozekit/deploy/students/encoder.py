@@ -6,9 +6,10 @@ from typing import Any, Self
 import torch
 
 from clozekit import progress
+from clozekit.data.inputs import Texts
 from clozekit.deploy.students.base import Student
 from clozekit.deploy.students.logistic import fit_logistic, fit_temperature
-from clozekit.deploy.students.training_set import Lesson, Taught
+from clozekit.deploy.students.training_set import SoftLabelled, TrainingSet
 from clozekit.methods.base.settings import number
 from clozekit.models.backbone import Backbone
 from clozekit.models.checkpoint import load_with_new_head
@@ -23,7 +24,7 @@ _MOST_HEAD_ROWS = 4096
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class EncoderStudent(Student):
-    """Its model is a stock sequence classifier, with the temperature folded into its last layer.
+    """Its model is a Transformers sequence classifier, with the temperature folded into its last layer.
 
     That layer is fitted first, on the frozen encoder, so that fine-tuning has less to change (Kumar et al.
     2022, "Fine-Tuning can Distort Pretrained Features and Underperform Out-of-Distribution").
@@ -35,12 +36,12 @@ class EncoderStudent(Student):
     weight_decay: float = number(0.01, at_least=0.0)
     max_epochs: int = number(3, at_least=0)
 
-    def fit(self, X: Any, y: Any = None, teacher: Any = None) -> Self:
+    def fit(self, X: Texts, y: Any = None, teacher: Any = None) -> Self:
         """`y` has None for a text with no label."""
-        lesson = self.check_input(X, y, teacher)
-        with self.learning(lesson) as objective:
-            self.network_ = network = self._new_network(lesson)
-            trained, held_out = lesson.taught()
+        data = self.check_input(X, y, teacher)
+        with self.learning(data) as objective:
+            self.network_ = network = self._new_network(data)
+            trained, held_out = data.split()
             report_truncation(network.truncated(trained.rows), len(trained.rows), "of the student's texts")
             examples = _windows(trained, network, objective)
             _fit_output_layer(network, examples.sample(_MOST_HEAD_ROWS))
@@ -50,14 +51,14 @@ class EncoderStudent(Student):
             logits = torch.from_numpy(network.read(held_out.rows, with_vectors=False).logits)
             temperature = fit_temperature(logits, held_out.targets, objective)
             network.divide_logits(temperature)
-            self.judge(lesson, trained, held_out, logits / temperature, objective)
+            self.judge(data, trained, held_out, logits / temperature, objective)
         return self
 
     def restore_network(self, state: dict[str, Any]) -> SequenceClassifier:
         return SequenceClassifier(state["backbone"], state["pattern"]).eval()
 
-    def _new_network(self, lesson: Lesson) -> SequenceClassifier:
-        task, names = lesson.task, [str(label) for label in self.classes_.tolist()]
+    def _new_network(self, data: TrainingSet) -> SequenceClassifier:
+        task, names = data.task, [str(label) for label in self.classes_.tolist()]
         backbone = Backbone(*load_with_new_head(self.model, names, self.multi_label_), task.hardware)
         pattern = replace(task, max_windows=int(self.max_windows)).pattern(backbone)
         # With these two saved, Transformers cuts a long text where we do, and "[SEP]" in one is plain text.
@@ -67,11 +68,11 @@ class EncoderStudent(Student):
         return SequenceClassifier(backbone, pattern)
 
 
-def _windows(taught: Taught, network: SequenceClassifier, objective: Objective) -> Labelled:
+def _windows(examples: SoftLabelled, network: SequenceClassifier, objective: Objective) -> Labelled:
     """Each window is an example with its row's target, and they share the row's weight."""
-    rows = network.pattern.windows(taught.rows)
+    rows = network.pattern.windows(examples.rows)
     counts = torch.tensor([len(row) for row in rows])
-    targets, weights = taught.targets.repeat_interleave(counts, 0), (1 / counts).repeat_interleave(counts)
+    targets, weights = examples.targets.repeat_interleave(counts, 0), (1 / counts).repeat_interleave(counts)
     windows = [window for row in rows for window in row]
     return Labelled(windows, targets.to(network.device), weights.to(network.device), objective)
 

@@ -8,10 +8,11 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from clozekit.data.inputs import Texts
 from clozekit.data.repeats import near_repeat_groups
 from clozekit.deploy.students.base import Student
 from clozekit.deploy.students.logistic import fit_logistic, fit_temperature
-from clozekit.deploy.students.training_set import Taught
+from clozekit.deploy.students.training_set import SoftLabelled
 from clozekit.models.checkpoint import load_embedder
 from clozekit.models.hardware import Hardware
 from clozekit.models.networks.token_vectors import Tokens, TokenVectors, features_of, tokenised
@@ -25,14 +26,14 @@ _RARE_TOKEN_TEXTS = 3
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class StaticStudent(Student):
-    def fit(self, X: Any, y: Any = None, teacher: Any = None) -> Self:
+    def fit(self, X: Texts, y: Any = None, teacher: Any = None) -> Self:
         """`y` has None for a text with no label."""
-        lesson = self.check_input(X, y, teacher)
-        with self.learning(lesson) as objective:
+        data = self.check_input(X, y, teacher)
+        with self.learning(data) as objective:
             model, wrapped = load_embedder(self.model)
             tokenizer = Tokenizer.from_str(wrapped.backend_tokenizer.to_str())
             vectors: Tensor = model.get_input_embeddings().weight.detach().half().float()
-            trained, held_out = lesson.taught()
+            trained, held_out = data.split()
             features = features_of(_tokens_to_learn(WordTokenizer(tokenizer), trained), vectors)
             weight, bias = fit_logistic(features, trained.targets, objective, _HEAD_PENALTY)
             logits = torch.from_numpy(
@@ -40,7 +41,7 @@ class StaticStudent(Student):
             )
             temperature = fit_temperature(logits, held_out.targets, objective)
             self.network_ = TokenVectors(tokenizer, vectors, weight / temperature, bias / temperature)
-            self.judge(lesson, trained, held_out, logits / temperature, objective)
+            self.judge(data, trained, held_out, logits / temperature, objective)
         return self
 
     def finish_network(self) -> None:
@@ -54,17 +55,17 @@ class StaticStudent(Student):
         return TokenVectors(**state | {"vectors": state["vectors"].float()})
 
 
-def _tokens_to_learn(words: WordTokenizer, taught: Taught) -> list[Tokens]:
+def _tokens_to_learn(words: WordTokenizer, examples: SoftLabelled) -> list[Tokens]:
     """The rows' tokens, without the rare ones in the rows of small classes.
 
     A small class's weights are nearly the sum of its texts' token vectors, and sparse coding would find
     their names and numbers in that.
     """
-    groups, targets = near_repeat_groups(taught.rows), taught.targets.numpy()
+    groups, targets = near_repeat_groups(examples.rows), examples.targets.numpy()
     has_class = (targets >= 0.5) | (targets == targets.max(1, keepdims=True))
     is_small = np.array([len(np.unique(groups[members])) < _SMALL_CLASS_TEXTS for members in has_class.T])
     in_small_class, columns = has_class[:, is_small].any(1), []
-    for ids, counts in tokenised(words, taught.rows):
+    for ids, counts in tokenised(words, examples.rows):
         rows = np.repeat(np.arange(len(counts)), counts)
         texts_with_token = np.bincount(np.unique(ids * len(groups) + groups[rows]) // len(groups))
         is_kept = ~in_small_class[rows] | (texts_with_token[ids] >= _RARE_TOKEN_TEXTS)

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from torch import Tensor
 
 from clozekit.data.examples import Examples, Row, text_key
-from clozekit.data.inputs import as_rows, as_table, text_or_pair, with_joined_columns
+from clozekit.data.inputs import Texts, as_rows, as_table, text_or_pair, with_joined_columns
 from clozekit.data.label_inputs import as_labels, class_array, indicator_columns
 from clozekit.data.sequences import as_list, has_column_names, is_blank_label
 from clozekit.data.splits import distinct
@@ -41,7 +41,7 @@ class Teacher:
     predicts_matrix: bool
 
     @classmethod
-    def of(cls, classifier: Any, X: Any) -> "Teacher":
+    def of(cls, classifier: Any, X: Texts) -> "Teacher":
         """A classifier that is not ours has no `fields_`, and reads whatever columns `X` has."""
         _check_fitted(classifier)
         fields = tuple(getattr(classifier, "fields_", None) or text_or_pair(as_table(X, "texts").columns))
@@ -64,7 +64,7 @@ class Teacher:
     def joined_columns(self) -> list[str]:
         return list(getattr(self.classifier, "joined_columns_", ()))
 
-    def rows(self, X: Any) -> list[Row]:
+    def rows(self, X: Texts) -> list[Row]:
         X = with_joined_columns(X, self.joined_columns)
         return as_rows(X, self.fields, "texts", self.has_column_names)
 
@@ -109,13 +109,13 @@ _MOST_HELD_OUT = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingSet:
     """The task's `examples` are the texts that have a true label, and its `unlabelled` the others."""
 
     task: Task
     teacher: Teacher
 
-    def taught(self) -> tuple["Taught", "Taught"]:
+    def split(self) -> tuple["SoftLabelled", "SoftLabelled"]:
         """The rows to train on, and a tenth that are held out. This runs the teacher."""
         labelled, unlabelled = self.task.examples, self.task.unlabelled
         rows = labelled.rows + unlabelled
@@ -127,14 +127,14 @@ class Lesson:
         order = torch.cat([len(labelled) + torch.randperm(len(unlabelled)), torch.randperm(len(labelled))])
         count = min(len(rows) // 10, _MOST_HELD_OUT)
         held_out, trained = (
-            Taught([rows[i] for i in part.tolist()], targets[part], answers[part], part < len(labelled))
+            SoftLabelled([rows[i] for i in part.tolist()], targets[part], answers[part], part < len(labelled))
             for part in (order[:count], order[count:])
         )
         return trained, held_out
 
 
 @dataclass(frozen=True, eq=False)
-class Taught:
+class SoftLabelled:
     rows: list[Row]
     targets: Tensor
     """Each class's probability: by the true label where a row has one, and else by the teacher."""
@@ -143,7 +143,7 @@ class Taught:
     has_label: Tensor
 
 
-def checked_lesson(student: Any, X: Any, y: Any, classifier: Any) -> Lesson:
+def checked_training_set(student: Any, X: Texts, y: Any, classifier: Any) -> TrainingSet:
     """No weights load here, and the teacher does not read the texts yet."""
     if classifier is None:
         raise InputError("A student learns from a teacher. Fit another method, and then distill that.")
@@ -170,7 +170,7 @@ def checked_lesson(student: Any, X: Any, y: Any, classifier: Any) -> Lesson:
         seed=int(check_random_state(student.random_state).randint(2**31)),
     )
     embedder_config(student.model)
-    return Lesson(task, teacher)
+    return TrainingSet(task, teacher)
 
 
 def _check_enough(texts: int, classes: int) -> None:

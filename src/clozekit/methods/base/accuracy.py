@@ -161,7 +161,7 @@ def evidence_of(held_out: HeldOut, labelled_rows: int) -> Evidence:
     # Picked rows help to shape the curve, but together they never outweigh the audit rows.
     weights = np.full(len(held_out.labels), min(1, len(measured) / max(1, (~held_out.audit).sum())))
     weights[measured] = 1
-    chance = _chances(_logits(held_out.confidence), held_out.right, weights)[measured]
+    chance = _expected_accuracy(_logits(held_out.confidence), held_out.right, weights)[measured]
     right, sizes = held_out.right[measured], np.arange(1, len(measured) + 1)
     margin = np.zeros(len(right))
     if basis is Basis.EVEN_ROWS:
@@ -253,7 +253,7 @@ def _logits(confidence: Floats) -> Floats:
     return _LARGEST_LOGIT * np.tanh(logit(confidence) / _LARGEST_LOGIT)
 
 
-def _chances(claimed: Floats, right: Floats, weights: Floats) -> Floats:
+def _expected_accuracy(claimed: Floats, right: Floats, weights: Floats) -> Floats:
     """The lowered curve at each logit. The parameters are log a and b, in units of their priors' scales."""
 
     def curve(parameters: Floats) -> tuple[Floats, Floats]:

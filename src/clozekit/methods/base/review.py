@@ -23,7 +23,7 @@ from clozekit.runtime.predictor import Network
 
 
 @dataclass(frozen=True)
-class Tested:
+class AccuracyTest:
     """How right a model's confident answers are."""
 
     evidence: Evidence
@@ -33,16 +33,16 @@ class Tested:
     """Whether most of those answers are from before the model was tuned."""
 
     @classmethod
-    def on(cls, held_out: HeldOut, labelled_rows: int) -> "Tested":
+    def on(cls, held_out: HeldOut, labelled_rows: int) -> "AccuracyTest":
         return cls(accuracy.evidence_of(held_out, labelled_rows), held_out)
 
     @classmethod
-    def on_nothing(cls) -> "Tested":
+    def on_nothing(cls) -> "AccuracyTest":
         return cls(accuracy.untested_evidence(np.empty(0)))
 
 
 @dataclass(frozen=True)
-class Typical:
+class TypicalRows:
     """The rows that novelty is measured from. Only means of groups of them are kept."""
 
     references: References
@@ -54,7 +54,7 @@ class Typical:
     """In those views, the vectors of `gibberish_rows`."""
 
 
-def fit_review(task: Task, multi_label: bool, tested: Tested, typical: Typical | None) -> State:
+def fit_review(task: Task, multi_label: bool, tested: AccuracyTest, typical: TypicalRows | None) -> State:
     """Return the `review_`. With nothing `typical`, rows are judged by their confidence alone."""
     state = accuracy.cutoff_state(tested.evidence, multi_label, tested.held_out)
     if tested.before_tuning:
@@ -69,7 +69,7 @@ def fit_review(task: Task, multi_label: bool, tested: Tested, typical: Typical |
 
 def typical_of(
     network: Network, task: Task, rows: list[Row], classes: NDArray[np.int64], unseen: list[Floats] | None
-) -> Typical | None:
+) -> TypicalRows | None:
     """Return `rows` as a network reads them, or None if it gives no vectors.
 
     The rows are typical of their `classes`. `unseen` are the vectors of such rows that did not train.
@@ -77,7 +77,7 @@ def typical_of(
     if not (gibberish := network.read(gibberish_rows(task)).vectors):
         return None
     references = References.of(network.read(rows).vectors, classes, rows, isinstance(network, TokenVectors))
-    return Typical(
+    return TypicalRows(
         references, novelty.typical_distances(references, unseen), range(len(gibberish)), gibberish
     )
 
@@ -88,12 +88,12 @@ def gibberish_rows(task: Task) -> list[Row]:
 
 def review_by_validation(network: Network, task: Task) -> State:
     """Return a trained prompt's `review_`. It is sure of its own rows, so only held-out rows test it."""
-    trained, held_out = task.parted()
+    trained, held_out = task.split_examples()
     labelled_rows = len(trained) + len(held_out or ())
     held_out = held_out and independent(held_out, apart_from=trained)
     trained = distinct(trained)
     is_other = novelty.other_classes(task.classes.tolist(), multi_label=False)
-    tested, unseen = Tested.on_nothing(), None
+    tested, unseen = AccuracyTest.on_nothing(), None
     if held_out:
         held_out = stratified_sample(held_out, MOST_ROWS)
         (logits, vectors), targets = network.read(held_out.rows), task.targets(held_out).numpy()
@@ -106,7 +106,7 @@ def review_by_validation(network: Network, task: Task) -> State:
             answers = answers.with_errors(
                 task.targets(rare).tolist(), [rare.is_audit(i) for i in range(len(rare))]
             )
-        tested = Tested.on(answers, labelled_rows)
+        tested = AccuracyTest.on(answers, labelled_rows)
         unseen = [view[novelty.reference_rows(targets, is_other)] for view in vectors]
     chosen = trained.take(novelty.reference_rows(task.targets(trained).numpy(), is_other).tolist())
     typical = typical_of(network, task, chosen.rows, task.targets(chosen).numpy(), unseen)

@@ -1,11 +1,14 @@
 """Where each architecture that the fast path knows keeps its parts."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clozekit.models.fast.layer import Layer, Step
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 MODEL_TYPES = ("bert", "camembert", "deberta-v2", "distilbert", "mpnet", "roberta", "xlm-roberta")
 
@@ -19,7 +22,7 @@ _DEBERTA_V3 = {
 """DeBERTa has many variants. The fast path knows the one that the v3 models and their offspring use."""
 
 
-def is_known(model: Any) -> bool:
+def is_known(model: "PreTrainedModel") -> bool:
     config = model.config
     if config.model_type != "deberta-v2":
         return config.model_type in MODEL_TYPES and not getattr(config, "is_decoder", False)
@@ -32,17 +35,17 @@ def is_known(model: Any) -> bool:
     )
 
 
-def stock_layers(model: Any) -> nn.ModuleList:
+def transformers_layers(model: "PreTrainedModel") -> nn.ModuleList:
     base = model.base_model
     return (base.transformer if model.config.model_type == "distilbert" else base.encoder).layer
 
 
-def layers(model: Any) -> list[Layer]:
+def layers(model: "PreTrainedModel") -> list[Layer]:
     adapters = {"deberta-v2": _deberta_layer, "distilbert": _distilbert_layer, "mpnet": _mpnet_layer}
-    return list(map(adapters.get(model.config.model_type, _bert_layer), stock_layers(model)))
+    return list(map(adapters.get(model.config.model_type, _bert_layer), transformers_layers(model)))
 
 
-def head_transform(model: Any) -> list[Step]:
+def head_transform(model: "PreTrainedModel") -> list[Step]:
     """The masked LM's head, short of the vocabulary."""
     if model.config.model_type == "distilbert":
         return [model.vocab_transform, model.activation, model.vocab_layer_norm]
@@ -51,7 +54,7 @@ def head_transform(model: Any) -> list[Step]:
     return [model.lm_head.dense, F.gelu, model.lm_head.layer_norm]
 
 
-def sequence_logits(model: Any, first_states: Tensor) -> Tensor:
+def sequence_logits(model: "PreTrainedModel", first_states: Tensor) -> Tensor:
     """A sequence classifier's own head, on each row's first token."""
     kind, as_rows = model.config.model_type, first_states[:, None]
     if kind == "distilbert":
@@ -61,7 +64,7 @@ def sequence_logits(model: Any, first_states: Tensor) -> Tensor:
     return model.classifier(as_rows)
 
 
-def first_position(model: Any) -> int:
+def first_position(model: "PreTrainedModel") -> int:
     """RoBERTa and its kin number positions from just after the padding token's id."""
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)

@@ -1,9 +1,9 @@
-"""The fast path: BERT-shaped encoders run on packed rows, with the stock model's own weights."""
+"""The fast path: BERT-shaped encoders run on packed rows, with the Transformers model's weights."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -13,13 +13,16 @@ from clozekit.models.fast import architectures
 from clozekit.models.fast.kernels import BufferedLinear, Int8Linear, PrepackedLinear, RoundedLinear, padded
 from clozekit.models.fast.layer import Layer, Step
 from clozekit.models.fast.relative_positions import Projections, attention_biases
-from clozekit.models.forward import Encoder
+from clozekit.models.forward import ForwardPass
 from clozekit.models.hardware import Hardware, has_native_bf16
 from clozekit.models.word_subset import WordSubset
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PackedEncoder(Encoder):
+class PackedForwardPass(ForwardPass):
     layers: list[Layer]
     frozen_layers: int = 0
     """How many of the lowest layers do not train."""
@@ -29,11 +32,11 @@ class PackedEncoder(Encoder):
     """Kept only once the weights are final."""
 
     @classmethod
-    def of(cls, model: Any) -> "PackedEncoder":
+    def of(cls, model: "PreTrainedModel") -> "PackedForwardPass":
         has_decoder = model.get_output_embeddings() is not None
         return cls(model=model, has_plain_decoder=has_decoder, layers=architectures.layers(model))
 
-    def on(self, hardware: Hardware) -> "PackedEncoder":
+    def on(self, hardware: Hardware) -> "PackedForwardPass":
         """For passes outside the training loop while the weights may still change, such as a search's."""
         return self._with_linears(RoundedLinear) if _emulates_bf16(hardware) else self
 
@@ -58,10 +61,10 @@ class PackedEncoder(Encoder):
         frozen = self._frozen_parameters()
         return [parameter for parameter in self.model.parameters() if parameter not in frozen]
 
-    def upper_half(self, cache: bool) -> "PackedEncoder":
+    def upper_half(self, cache: bool) -> "PackedForwardPass":
         return replace(self, frozen_layers=len(self.layers) // 2, _lower_states={} if cache else None)
 
-    def for_training(self, hardware: Hardware, words: Tensor | None) -> "PackedEncoder":
+    def for_training(self, hardware: Hardware, words: Tensor | None) -> "PackedForwardPass":
         encoder, table = self, self.model.get_input_embeddings().weight
         if any(parameter.requires_grad for parameter in self._frozen_parameters()):
             # The method trains the lower layers too, so their cached output would go stale.
@@ -76,7 +79,7 @@ class PackedEncoder(Encoder):
             return encoder._with_linears(partial(BufferedLinear, dtype=hardware.dtype))
         return encoder
 
-    def for_prediction(self, hardware: Hardware) -> "PackedEncoder":
+    def for_prediction(self, hardware: Hardware) -> "PackedForwardPass":
         final = replace(self, _projections={})
         if _emulates_bf16(hardware):
             return final._with_linears(RoundedLinear)
@@ -86,12 +89,12 @@ class PackedEncoder(Encoder):
         elif hardware.precision == "bf16" and hardware.device.type == "cpu":
             kernel = PrepackedLinear
         else:
-            return final  # In fp32, and on a GPU, the stock products are as fast.
+            return final  # In fp32, and on a GPU, torch's own products are as fast.
         return replace(
             final, layers=[layer.for_prediction(kernel) for layer in architectures.layers(self.model)]
         )
 
-    def _with_linears(self, stand_in: Callable[[nn.Linear], Step]) -> "PackedEncoder":
+    def _with_linears(self, stand_in: Callable[[nn.Linear], Step]) -> "PackedForwardPass":
         layers = architectures.layers(self.model)
         return replace(self, layers=[layer.with_linears(stand_in) for layer in layers])
 
@@ -136,7 +139,7 @@ class PackedEncoder(Encoder):
     def _frozen_parameters(self) -> set[nn.Parameter]:
         if not self.frozen_layers:
             return set()
-        upper = architectures.stock_layers(self.model)[self.frozen_layers :]
+        upper = architectures.transformers_layers(self.model)[self.frozen_layers :]
         return set(self.model.base_model.parameters()) - set(upper.parameters())
 
 

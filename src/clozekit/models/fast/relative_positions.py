@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 AttentionBias = Callable[[Tensor, Tensor, Tensor], Tensor]
 """From queries and keys, as [row, head, token, width], and the queries' positions, as [row, token], to what
@@ -15,7 +18,7 @@ Projections = dict[int, Tensor]
 
 
 def attention_biases(
-    model: Any, states: Tensor, longest: int, kept: Projections | None
+    model: "PreTrainedModel", states: Tensor, longest: int, kept: Projections | None
 ) -> Callable[[int], AttentionBias | None]:
     """A function from a layer's depth to its bias, for one pass whose rows have `longest` tokens at most.
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from clozekit.data.examples import Row
 from clozekit.models.backbone import Backbone, TorchEncoder, as_floats, switch_off_dropout
 from clozekit.models.batch import Batch
-from clozekit.models.networks.trainable import Network
+from clozekit.models.networks.trainable import TrainableNetwork
 from clozekit.runtime.encoder import Reader
 from clozekit.runtime.networks import OneModel
 from clozekit.runtime.predictor import Advance, Outputs, no_progress
@@ -19,7 +19,7 @@ from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import Verbalizer
 
 
-class Prompt(Network):
+class Prompt(TrainableNetwork):
     """A torch module that scores classes: its `forward` goes from a `Batch` to their logits.
 
     A subclass gives `class_logits` and perhaps `answer_vectors`, or else the whole `forward`.

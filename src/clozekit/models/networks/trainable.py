@@ -12,7 +12,7 @@ from clozekit.runtime.predictor import Advance, no_progress
 from clozekit.runtime.tokens import Encoded
 
 
-class Network(nn.Module):
+class TrainableNetwork(nn.Module):
     """A subclass gives `forward`, from a batch to class logits."""
 
     def __init__(self, backbone: Backbone) -> None:
@@ -31,7 +31,7 @@ class Network(nn.Module):
         iterable of Parameter
             By default all that require a gradient: the prompt's own and the pretrained model's.
         """
-        every = [*self.own_parameters(), *self.backbone.encoder.unfrozen_parameters()]
+        every = [*self.own_parameters(), *self.backbone.forward_pass.unfrozen_parameters()]
         return [parameter for parameter in every if parameter.requires_grad]
 
     def own_parameters(self) -> list[nn.Parameter]:

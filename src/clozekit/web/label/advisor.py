@@ -116,9 +116,9 @@ class Advisor:
         guesses = {}
         if found.probabilities is not None:
             for position in [0, *found.positions]:
-                chances = found.probabilities[position]
-                likeliest = (-chances).argsort()[:_GUESSES]
-                guesses[keys[position]] = {str(found.classes[i]): float(chances[i]) for i in likeliest}
+                row = found.probabilities[position]
+                likeliest = (-row).argsort()[:_GUESSES]
+                guesses[keys[position]] = {str(found.classes[i]): float(row[i]) for i in likeliest}
         session.advice = replace(
             session.advice,
             queue=[keys[position] for position in found.positions],

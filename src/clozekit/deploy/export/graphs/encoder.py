@@ -1,7 +1,7 @@
 """The fast path's encoders as a graph. It takes padded rows, and packs them for everything but attention."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,6 +14,9 @@ from clozekit.deploy.export.graphs.relative_positions import attention_biases
 from clozekit.models.backbone import Backbone
 from clozekit.models.fast import architectures
 from clozekit.models.fast.layer import Layer
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 
 class EncoderGraph:
@@ -100,7 +103,7 @@ class EncoderGraph:
         return applied(update + states, layer.output_norm)
 
 
-def _sequence_steps(model: Any) -> list[Any]:
+def _sequence_steps(model: "PreTrainedModel") -> list[Any]:
     """What `architectures.sequence_logits` does, step by step."""
     kind, head = model.config.model_type, model.classifier
     if kind == "distilbert":

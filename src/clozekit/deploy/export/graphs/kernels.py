@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from clozekit.deploy.export.graphs.graph import Value, applied
 from clozekit.models.backbone import Backbone
 from clozekit.models.fast.kernels import SAMPLE_TEXT
-from clozekit.models.fast.packed import PackedEncoder
+from clozekit.models.fast.packed import PackedForwardPass
 from clozekit.templates.pattern import Pattern
 
 _LEVELS = 127
@@ -80,7 +80,7 @@ def _largest_inputs(backbone: Backbone) -> dict[nn.Linear, Tensor]:
     def recorder(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
         return partial(recorded, layer)
 
-    encoder = PackedEncoder.of(backbone.model)
+    encoder = PackedForwardPass.of(backbone.model)
     encoder = replace(encoder, layers=[layer.with_linears(recorder) for layer in encoder.layers])
     watched = Backbone(backbone.model, backbone.tokenizer, backbone.hardware, encoder)
     rows = Pattern(backbone.tokenizer, ["text"], backbone.longest_input).encode([(SAMPLE_TEXT,)])
