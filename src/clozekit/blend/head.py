@@ -2,14 +2,14 @@
 
 The regression's temperature and the names' share are calibrated together. `runtime/head.py` has the result.
 
-Scoring the classes by their names alone, which needs texts but no labels. In each view, a class scores the
-product of a row's vector with its name's. Those scores are scaled to vary alike over the texts, and then
-averaged over the views. Models favour some names whatever the text, so part of each class's mean score is
-taken out. Taking out all of it would assume that the classes are even.
+Scoring by the names needs texts but no labels. In each view, a class scores the product of a row's vector
+with its name's. Those scores are scaled to vary alike over the texts, and then averaged over the views.
+Models favour some names whatever the text, so part of each class's mean score is taken out. Taking out all of
+it would assume that the classes are even.
 
-How much the second opinion of `runtime/shortlist.py` counts, from the labelled rows' left-out logits. The
-scale and the share minimise those rows' cross-entropy, under normal priors. So names that mislead the second
-model soon silence it.
+The reranker is the second opinion of `runtime/shortlist.py`. Its scale and share minimise the cross-entropy
+of the labelled rows' left-out logits, under normal priors. So names that mislead the second model soon
+silence it.
 """
 
 import math

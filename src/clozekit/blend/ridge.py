@@ -20,9 +20,10 @@ Everything is computed in U's basis, so no matrix has a cell for every row and c
 
 The constants are fixed, because a few dozen rows would overfit any search for them.
 
-Stretching the directions in which the unlabelled texts vary most, since classes tend to differ there. This is
-the opposite of whitening. Ridge regression on stretched rows penalises those directions less, so a few
-labelled rows are not spent on their own accidents. The map is linear, so it folds into the coefficients.
+Before the fit, the directions in which the unlabelled texts vary most are stretched, since classes tend to
+differ there. This is the opposite of whitening. Ridge regression on stretched rows penalises those directions
+less, so a few labelled rows are not spent on their own accidents. The map is linear, so it folds into the
+coefficients.
 """
 
 from collections.abc import Iterable, Sequence

@@ -1,8 +1,8 @@
 """The labels and class names that callers pass, checked and made plain.
 
-Undoing scikit-learn's recoding of labels. Voting, stacking and `cross_val_predict(method="predict_proba")`
-hand an estimator each label's index among the sorted classes, in place of the label. A verbalizer that names
-the classes has to work there too.
+That includes undoing scikit-learn's recoding. Voting, stacking and
+`cross_val_predict(method="predict_proba")` hand an estimator each label's index among the sorted classes, in
+place of the label. A verbalizer that names the classes has to work there too.
 """
 
 import re

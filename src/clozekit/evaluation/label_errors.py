@@ -1,6 +1,6 @@
 """Finding labels that are probably wrong: those that a model disputes, and misspellings of a commoner class.
 
-How likely each row's label is to be wrong, from the probabilities of a model that has not seen the row.
+The probability that a row's label is wrong comes from the answer of a model that has not seen the row.
 Suppose that with probability ε a row's label is drawn at random, with the classes' shares π, and that it is
 otherwise the true class. With q the probability that the true class is the row's label y,
 

@@ -1,7 +1,7 @@
 """AutoPrompt: the paper's Auto.
 
-HotFlip (Ebrahimi et al. 2018): choosing a prompt's tokens by the gradient at their embeddings. Each function
-swaps the tokens of one role: AutoPrompt's triggers, or a written template's own tokens.
+Its search is HotFlip (Ebrahimi et al. 2018), which chooses a prompt's tokens by the gradient at their
+embeddings. It swaps the tokens of one role: the triggers here, and a written template's own in `refine.py`.
 """
 
 import math
