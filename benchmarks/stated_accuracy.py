@@ -117,7 +117,7 @@ def main():
     parser.add_argument("tasks", nargs="*", default=[*TASKS, LONG_TAIL])
     parser.add_argument("--effort", default="quick")
     parser.add_argument("--labels", type=int, nargs="+", default=BUDGETS)
-    parser.add_argument("--seeds", type=int, nargs="*", default=[101, 102, 103])
+    parser.add_argument("--seeds", type=int, nargs="*", default=[201, 202, 203, 204, 205])
     parser.add_argument("--out", type=Path, default=Path("benchmarks/records/stated_accuracy.csv"))
     options = parser.parse_args()
 
