@@ -53,8 +53,9 @@ def label(start, model, embedder):
         process.communicate()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """One for each module, since no server can start in this thread while Playwright's event loop runs."""
     from playwright.sync_api import sync_playwright
 
     path = shutil.which(os.environ.get("CHROMIUM", "chromium"))
