@@ -35,8 +35,11 @@ def is_audit_turn(offered: int, audited: int, share: float = AUDIT_SHARE) -> boo
 
 def audit_turns(labelled: int, count: int, share: float) -> list[bool]:
     """Which of the next `count` rows to offer are audit rows. They are spread, so one may stop anywhere."""
-    due = np.floor((share * np.arange(labelled, labelled + count + 1)).round(6))
-    return (np.diff(due) > 0).tolist()
+    audited, turns = int(round(share * labelled, 6)), []
+    for offered in range(labelled, labelled + count):
+        turns.append(is_audit_turn(offered, audited, share))
+        audited += turns[-1]
+    return turns
 
 
 def checked_audit(audit: Any, rows: int) -> list[bool] | None:

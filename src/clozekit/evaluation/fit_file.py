@@ -62,7 +62,7 @@ def fit_and_save(
     use_unlabelled: bool,
     may_lose_classes: bool = True,
 ) -> Fitted:
-    """With `k`, only K rows per class train and K validate. Every mistake shows before the fit begins."""
+    """With `k`, only K rows per class train and K validate. Bad settings show before the fit begins."""
     replaceable_files(out)
     if not hasattr(method_class(method), "restore_network"):
         raise InputError(f"{method} is only for `compare`, and cannot be saved. Choose another --method.")
@@ -112,7 +112,8 @@ def check_classes_are_kept(out: Path, classes: list[Label]) -> None:
         earlier = read_manifest(out)["classes"]
     except InputError:  # There is no model to lose, or only a damaged one.
         return
-    if lost := [label for label in earlier if label not in matching_class(earlier, classes)]:
+    kept = matching_class(earlier, classes)
+    if lost := [label for label in earlier if label not in kept]:
         raise InputError(
             f"Will not replace the model in {out}, since the new one would lack its class {listing(lost)}. "
             "Fit on all the labelled rows, choose another --out, or add --overwrite."
@@ -121,16 +122,7 @@ def check_classes_are_kept(out: Path, classes: list[Label]) -> None:
 
 def _check_guessed_column(data: TrainingData, score: HeldOutAccuracy | None, source: str) -> None:
     """Stop if a column that was only guessed to hold the labels cannot be learnt: it is something else."""
-    name, (certain, likely) = name_key(str(data.guessed_column)), LABELS
-    if data.guessed_column is None or name in certain or not data.examples:
-        return
-    if name in likely | LABEL_LISTS:  # A few rows cannot show that labels are sound, so the name is believed.
-        is_hopeless = score and score.accuracy <= score.guessing and score.rows >= _FEW_ROWS
-        is_hopeless = is_hopeless and name in _VAGUE_NAMES
-        is_doubted = score and not score.beats_chance and (is_hopeless or len(data.examples) >= _MANY_ROWS)
-    else:
-        is_doubted = not (score.beats_chance if score else _words_beat_chance(data.examples))
-    if is_doubted:
+    if data.guessed_column is not None and data.examples and _is_doubted(data, score):
         found = f" Its accuracy is {score}" if score else ""
         raise InputError(
             f"{source}: the column {data.guessed_column!r} was taken for the labels, but predicting it from "
@@ -138,6 +130,19 @@ def _check_guessed_column(data: TrainingData, score: HeldOutAccuracy | None, sou
             "If the rows have no labels yet, name the classes with --labels, or run `clozekit label`. If "
             "this is the right column, give it to --label."
         )
+
+
+def _is_doubted(data: TrainingData, score: HeldOutAccuracy | None) -> bool:
+    """Whether the guessed column is at chance. The likelier its name, the more rows it takes to say so."""
+    name, (certain, likely) = name_key(str(data.guessed_column)), LABELS
+    if name in certain:
+        return False
+    if name not in likely | LABEL_LISTS:
+        return not (score.beats_chance if score else _words_beat_chance(data.examples))
+    if score is None or score.beats_chance:
+        return False
+    is_hopeless = name in _VAGUE_NAMES and score.rows >= _FEW_ROWS and score.accuracy <= score.guessing
+    return is_hopeless or len(data.examples) >= _MANY_ROWS
 
 
 def _words_beat_chance(examples: Examples) -> bool:

@@ -39,7 +39,7 @@ _MIX_DEVIATIONS, _MIX_ERRORS = 0.75, 0.2
 """How far the classes' true mix may lower the accuracy that even rows show: so many standard deviations, and
 this part of their error rate, since a few rows of each class may not show which one is hard."""
 _ERRORS_AFTER_TUNING = 0.6
-"""On training pools, tuning left from this part to all of the errors that rows showed before it."""
+"""The part of the errors that the interval's top expects tuning to leave. On trec's pool it left less."""
 _LUCK = 20.0
 """A few rows can share some accident, and all look right when left out in turn: on training pools, 16 of 16
 did for a model that was right on 71%. So this, over the square of their number, is taken off the estimate."""
@@ -168,7 +168,7 @@ def evidence_of(held_out: HeldOut, labelled_rows: int) -> Evidence:
         margin = _MIX_DEVIATIONS * _mix_deviations(right, [held_out.labels[row] for row in measured])
         margin += _MIX_ERRORS * (1 - right.mean())
     # The curve may temper the rows' own count, but never promises more than they showed.
-    expected = np.minimum(expected_accuracies(right, chance), right.cumsum() / sizes)
+    expected = np.minimum(expected_accuracies(right, chance), _running_mean(right))
     expected -= margin + _LUCK / len(weights) ** 2
     if basis is Basis.AUDIT_ROWS and len(right) < FEWEST_AUDIT_ROWS:
         expected[:] = 0
