@@ -59,6 +59,17 @@ def test_keys_label_and_undo_and_a_killed_server_loses_nothing(label, page, shee
     assert (tmp_path / "sheet.csv").read_bytes() == before
 
 
+def test_a_reply_that_is_cut_short_is_a_lost_server_and_the_page_recovers(label, page):
+    _, address = label("--labels", "negative,positive")
+    page.goto(address)
+    shown(page)
+    page.route("**/api/state", lambda route: route.fulfill(body='{"phase": "label'))
+    expect(page.locator("#notices")).to_contain_text("run the same command")
+    page.unroute("**/api/state")
+    expect(page.locator("#notices")).not_to_contain_text("run the same command")
+    press(page, "1", 1)
+
+
 def test_several_labels_many_classes_and_markup_on_a_phone(label, page, tmp_path):
     texts = [f"<img src=x onerror=document.title='run'><b>{number}</b>" + "w" * 200 for number in range(5)]
     with (tmp_path / "sheet.csv").open("w", newline="") as file:

@@ -35,12 +35,13 @@ export class Server {
   }
 
   async #request(action, options) {
-    const response = await fetch(`api/${action}`, options).catch(() => {
+    const lost = () => {
       this.onLost(LOST);
       throw new Error("Not saved.");
-    });
-    const reply = await response.json().catch(() => ({}));
-    if (response.ok) return reply;
-    throw new Error(typeof reply.detail === "string" ? reply.detail : `Not saved (error ${response.status}).`);
+    };
+    const response = await fetch(`api/${action}`, options).catch(lost);
+    if (response.ok) return response.json().catch(lost); // The server can stop between the headers and the body.
+    const { detail } = await response.json().catch(() => ({}));
+    throw new Error(typeof detail === "string" ? detail : `Not saved (error ${response.status}).`);
   }
 }
