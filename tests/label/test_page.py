@@ -59,7 +59,7 @@ def test_keys_label_and_undo_and_a_killed_server_loses_nothing(label, page, shee
     assert (tmp_path / "sheet.csv").read_bytes() == before
 
 
-def test_a_reply_that_is_cut_short_is_a_lost_server_and_the_page_recovers(label, page):
+def test_a_reply_that_is_cut_short_is_a_lost_server_and_the_page_recovers(label, page, sheet):
     _, address = label("--labels", "negative,positive")
     page.goto(address)
     shown(page)
