@@ -92,7 +92,7 @@ def withheld(task, seed, effort):
         # A row that is given all of the confidence goes to review only if it is novel.
         sure = np.eye(len(clf.classes_))[clf.predict_proba(texts).argmax(1)]
         any_confidence = replace(clf.review_cutoff(), confidence=0)
-        is_novel = Review(clf.review_).needs_review(vectors, sure, any_confidence)
+        is_novel = np.array(Review(clf.review_).reasons(vectors, sure, any_confidence)) == "novel"
         yield {
             "case": f"{per_class} a class",
             "AUROC": roc_auc_score(is_unseen, clf.novelty(texts)[: len(rest)]),

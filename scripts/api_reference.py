@@ -31,7 +31,16 @@ GROUPS = {
     "Results and errors": [Study, Estimate, Check, Answers, Cutoff, HeldOutAccuracy, clozekit.InputError],
     "Parts": [*(getattr(parts, name) for name in parts.__all__), Pattern, Verbalizer],
 }
-SHARED_METHODS = ("predict", "predict_proba", "answer", "novelty", "needs_review", "review_cutoff", "save")
+SHARED_METHODS = (
+    "predict",
+    "predict_proba",
+    "answer",
+    "explain",
+    "novelty",
+    "needs_review",
+    "review_cutoff",
+    "save",
+)
 """Every estimator's public methods, beside `fit`."""
 PUBLIC_METHODS = {
     "Backbone": ["states", "features", "read", "word_vectors"],

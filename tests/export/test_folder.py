@@ -110,6 +110,7 @@ def test_the_copied_code_imports_only_itself_and_its_requirements(deployed):
             own = deployed.joinpath(*module.split("."))
             is_own = own.is_dir() or own.with_suffix(".py").is_file()
             outside = allowed | (for_serving if "serve" in path.parts else set())
+            outside |= {"pandas"} if path.name == "predictor.py" else set()  # For `explain` alone.
             assert is_own or module.partition(".")[0] in outside, (path, module)
 
 
@@ -129,6 +130,11 @@ def test_lines_keep_their_order_whatever_their_ends_and_blanks_get_no_answer(qui
     status, answers, _ = predict(("\ufeff" + "\r\n".join([texts[0], " ", *texts[1:]])).encode())
     assert (status, answers.pop(1)) == (0, {"prediction": None, "confidence": None})
     assert_same(answers, quick.answer(texts).records())
+
+
+def test_an_export_explains_as_the_estimator_does(quick, deployed, predict):
+    assert clozekit.load(deployed).explain(TEXTS).equals(quick.explain(TEXTS))
+    assert_same(predict("\n".join(TEXTS).encode(), "--explain")[1], quick.explanations(TEXTS))
 
 
 def test_lines_may_be_json_and_may_ask_for_review(quick, predict):

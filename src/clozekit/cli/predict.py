@@ -33,6 +33,18 @@ def predict(
     strict: Annotated[
         bool, Option("--strict", help="Pass rows only as far as the labelled rows prove --target-accuracy.")
     ] = False,
+    explain: Annotated[
+        bool,
+        Option("--explain", help="Add the runner-up, the reason for review, and the words that mattered."),
+    ] = False,
+    examples: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            exists=True,
+            help="Explain, and add each row's nearest rows of this labelled file.",
+        ),
+    ] = None,
     verbatim: o.Verbatim = False,
     ray: Annotated[
         str | None,
@@ -50,15 +62,18 @@ def predict(
     file_options: FileOptions,
 ) -> None:
     """Write a file's rows again, with a prediction and a confidence for each."""
-    from clozekit.deploy.predict import Goal, predict_file
+    from clozekit.deploy.predict import Request, predict_file
     from clozekit.io.sources.datasets import file_to_predict
+    from clozekit.io.writing import check_target
     from clozekit.saving.manifest import is_model_file
 
     if out and is_model_file(out):
         raise InputError(f"{out} is part of a saved model. Give --out another name.")
     if strict and target_accuracy is None:
         raise InputError("--strict needs a target, as in --target-accuracy 0.95.")
-    goal = None if target_accuracy is None else Goal(target_accuracy, strict)
+    if out and examples:
+        check_target(out, examples)
+    request = Request(target_accuracy, strict, explain or bool(examples), examples)
     options = file_options.read_options()
     device, precision = device or "auto", precision or "auto"
     if ray is not None:
@@ -66,7 +81,7 @@ def predict(
         from clozekit.saving.loading import model_folder
 
         workers = Workers(ray, model_folder(directory), device, precision, cpus_per_worker)
-        predict_on_ray(Path(data), options, out, workers, verbatim, goal)
+        predict_on_ray(Path(data), options, out, workers, verbatim, request)
         return
     if cpus_per_worker:
         raise InputError("--cpus-per-worker needs a cluster, as in --ray local.")
@@ -75,4 +90,4 @@ def predict(
         return clozekit.load(directory, device=device, precision=precision)
 
     with file_to_predict(data) as path:
-        predict_file(path, options, out, load, verbatim, goal)
+        predict_file(path, options, out, load, verbatim, request)

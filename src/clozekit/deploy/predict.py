@@ -16,19 +16,20 @@ from clozekit.io.label_sets import label_writer
 from clozekit.io.layout.columns import ColumnFinder
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
-from clozekit.io.sources.reading import log_notices
+from clozekit.io.sources.reading import log_notices, read_examples
 from clozekit.io.table import Cells, ReadOptions, Table, chunks, sample
 from clozekit.io.writing import check_target, holds_lists, prepared_for, write_table
 from clozekit.progress import bar, log
 from clozekit.runtime.answers import Answers
 from clozekit.runtime.cutoff import check_target as check_accuracy
+from clozekit.runtime.explain import ExampleIndex
 from clozekit.templates.truncation import one_truncation_report
 
 
 class Model(Protocol):
     """It may also have `joined_columns_`, and `multi_label_` with `decide`.
 
-    For a target accuracy it needs `review_cutoff` and `answer`.
+    For a target accuracy it needs `review_cutoff` and `answer`, and to explain it must be a `Predictor`.
     """
 
     fields_: tuple[str, ...]
@@ -38,18 +39,30 @@ class Model(Protocol):
 
 
 @dataclass(frozen=True)
-class Goal:
-    """What the rows that need no review should reach."""
+class Request:
+    """What is asked about each row, beside its prediction and confidence."""
 
-    target_accuracy: float
+    target_accuracy: float | None = None
+    """What the rows that need no review should reach."""
     strict: bool = False
+    explain: bool = False
+    examples: Path | None = None
+    """A labelled file, in which to find each row's nearest."""
+    index: ExampleIndex | None = None
+    """Its rows, once `prepared` has read them."""
 
     def __post_init__(self) -> None:
-        check_accuracy(self.target_accuracy)
+        if self.target_accuracy is not None:
+            check_accuracy(self.target_accuracy)
+
+    @property
+    def columns(self) -> list[str]:
+        names = ["prediction", "confidence", *["needs_review"] * (self.target_accuracy is not None)]
+        return names + ["runner_up", "reason", "words"] * self.explain + ["examples"] * bool(self.examples)
 
 
 Records = list[dict[str, Any]]
-"""For each row: its prediction, its confidence, and with a goal whether it needs review."""
+"""For each row, the values of a request's `columns`."""
 
 
 class NoRowsError(InputError):
@@ -73,10 +86,12 @@ class Source:
                 yield usable
 
 
-def records(model: Any, goal: Goal | None, rows: list[Row]) -> Records:
-    if goal is None:
+def records(model: Any, request: Request, rows: list[Row]) -> Records:
+    if request.explain:
+        return model.explanations(rows, request.target_accuracy, request.strict, request.index)
+    if request.target_accuracy is None:
         return Answers.of(model, model.predict_proba(rows)).records()
-    return model.answer(rows, goal.target_accuracy, goal.strict).records()
+    return model.answer(rows, request.target_accuracy, request.strict).records()
 
 
 def predict_file(
@@ -84,18 +99,31 @@ def predict_file(
     options: ReadOptions,
     target: Path | None,
     load: Callable[[], Model],
-    verbatim: bool = False,
-    goal: Goal | None = None,
+    verbatim: bool,
+    request: Request,
 ) -> None:
     """Loading is slow, so `load` is called only once the input and the target have been checked."""
     with open_source(path, options, target, load) as source:
-        report_cutoff(source.model, goal)
-        write_predictions(source, target, partial(records, source.model, goal), verbatim, goal)
+        request = prepared(request, source.model, options)
+        write_predictions(source, target, partial(records, source.model, request), verbatim, request)
 
 
-def report_cutoff(model: Any, goal: Goal | None) -> None:
-    if goal:
-        log.info("%s", model.review_cutoff(goal.target_accuracy, goal.strict).message)
+def prepared(request: Request, model: Any, options: ReadOptions) -> Request:
+    """Say what to expect of the request's cutoff, and return it with its examples read."""
+    if request.target_accuracy is not None:
+        log.info("%s", model.review_cutoff(request.target_accuracy, request.strict).message)
+    if request.examples is None:
+        return request
+    # The other options describe the file to predict, whose layout may differ.
+    own = ReadOptions(
+        trained_label=options.label,
+        trained_join=tuple(model.joined_columns_),
+        multi_label=model.multi_label_,
+        classes=tuple(model.classes_.tolist()),
+    )
+    examples = read_examples(request.examples, own, fields=model.fields_)
+    labels = [", ".join(map(str, each)) if model.multi_label_ else str(each) for each in examples.labels]
+    return replace(request, index=model.index_examples(examples.rows, labels))
 
 
 @contextmanager
@@ -126,14 +154,16 @@ def write_predictions(
     target: Path | None,
     answer: Callable[[list[Row]], Records],
     verbatim: bool,
-    goal: Goal | None,
+    request: Request,
 ) -> None:
     log.info("%s (%s): %s.", source.table.name, source.texts.table.format, source.texts)
     log_notices(source.table)
     on_screen = target is None and sys.stdout.isatty()
     progress = nullcontext(lambda steps: None) if on_screen else bar("Predicting", source.total)
     with one_truncation_report(), progress as advance:
-        write_table(_with_predictions(source, answer, goal, holds_lists(target), advance), target, verbatim)
+        write_table(
+            _with_predictions(source, answer, request, holds_lists(target), advance), target, verbatim
+        )
     if target:
         log.info("Wrote %s rows to %s.", f"{source.total:,}", target)
 
@@ -155,7 +185,7 @@ def _column_finder(table: Table, options: ReadOptions, fields: Sequence[str]) ->
 def _with_predictions(
     source: Source,
     answer: Callable[[list[Row]], Records],
-    goal: Goal | None,
+    request: Request,
     as_lists: bool,
     advance: Callable[[int], None],
 ) -> Table:
@@ -167,8 +197,12 @@ def _with_predictions(
     table, texts, model = source.table, source.texts, source.model
     width = len(table.header)
     classes, multi_label = model.classes_.tolist(), getattr(model, "multi_label_", False)
-    written = label_writer(classes) if multi_label and not as_lists else lambda prediction: prediction
-    no_answer = {"prediction": None, "confidence": None} | ({"needs_review": True} if goal else {})
+    columns = request.columns
+    writers: dict[str, Callable[[Any], str]] = {}
+    if not as_lists:
+        writers = {"words": ", ".join, "examples": _example_lines}
+        writers |= {"prediction": label_writer(classes)} if multi_label else {}
+    no_answer = [True if name == "needs_review" else None for name in columns]
 
     def rows() -> Iterator[tuple[int, Cells]]:
         blanks, first_blank, total, passed = 0, 0, 0, 0
@@ -180,11 +214,14 @@ def _with_predictions(
             remaining = iter(answers)
             for (number, cells), row in zip(chunk, inputs, strict=True):
                 if all(row):
-                    prediction, *rest = next(remaining).values()
-                    yield number, [*cells[:width], written(prediction), *rest]
+                    found = next(remaining)
+                    added = (
+                        writers[name](found[name]) if name in writers else found[name] for name in columns
+                    )
+                    yield number, [*cells[:width], *added]
                 else:
                     blanks, first_blank = blanks + 1, first_blank or number
-                    yield number, [*cells[:width], *no_answer.values()]
+                    yield number, [*cells[:width], *no_answer]
             advance(len(chunk))
         if blanks:
             log.warning(
@@ -192,7 +229,7 @@ def _with_predictions(
                 f"{blanks:,}",
                 first_blank,
             )
-        if goal:
+        if "needs_review" in columns:
             log.info(
                 "%s", f"Rows that need review: {total - passed:,} of {total:,} ({1 - passed / total:.0%})."
             )
@@ -201,14 +238,28 @@ def _with_predictions(
     if not table.has_header:
         named = {} if texts.join else dict(zip(texts.columns, texts.fields, strict=True))
         header = tuple(named.get(column, name) for column, name in enumerate(table.distinct_names()))
-    added = _new_columns(header, list(no_answer))
+    added = _new_columns(header, columns)
     schema = table.schema
     if schema is not None:
         import pyarrow as pa
 
-        kinds = pa.array([classes] if multi_label else classes).type, pa.float64(), pa.bool_()
-        schema = pa.schema([*schema, *zip(added, kinds, strict=False)], schema.metadata)
+        typical = {
+            "prediction": classes if multi_label else classes[0],
+            "confidence": 1.0,
+            "needs_review": True,
+            "runner_up": classes[0],
+            "reason": "",
+            "words": [""],
+            "examples": [{"text": "", "label": ""}],
+        }
+        kinds = (pa.scalar(typical[name]).type for name in columns)
+        schema = pa.schema([*schema, *zip(added, kinds, strict=True)], schema.metadata)
     return replace(table, header=header + added, rows=rows, schema=schema)
+
+
+def _example_lines(examples: list[dict[str, str]]) -> str:
+    """Return a line for each example, short enough to read in a spreadsheet's cell."""
+    return "\n".join(f"{each['label']}: {' '.join(each['text'].split()):.200}" for each in examples)
 
 
 def _new_columns(header: Sequence[str], wanted: Sequence[str]) -> tuple[str, ...]:

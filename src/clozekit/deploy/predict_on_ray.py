@@ -19,12 +19,12 @@ import pyarrow as pa
 
 from clozekit.data.examples import Row
 from clozekit.deploy.predict import (
-    Goal,
     NoRowsError,
     Records,
+    Request,
     open_source,
+    prepared,
     records,
-    report_cutoff,
     write_predictions,
 )
 from clozekit.deploy.ray_connection import connected
@@ -49,7 +49,7 @@ class Workers:
 
 
 def predict_on_ray(
-    path: Path, options: ReadOptions, out: Path | None, workers: Workers, verbatim: bool, goal: Goal | None
+    path: Path, options: ReadOptions, out: Path | None, workers: Workers, verbatim: bool, request: Request
 ) -> None:
     if workers.address.startswith("ray://"):
         raise InputError("Ray Data does not work through ray://. Run this on a node, with --ray auto.")
@@ -66,17 +66,20 @@ def predict_on_ray(
             log.warning(f"{file} has no rows, so it is left out.")
     if not targets:
         raise InputError(f"{path} has no rows in any file of the kinds {', '.join(_TABLES)}.")
-    report_cutoff(model(), goal)
+    request = prepared(request, model(), options)
 
     def batches() -> Iterator[list[Row]]:
         for file, target in targets.items():
             with open_source(file, options, target, model) as source:
                 yield from source.batches()
 
-    with connected(workers.address, []) as ray, closing(_answers(ray, batches(), workers, goal)) as answers:
+    with (
+        connected(workers.address, []) as ray,
+        closing(_answers(ray, batches(), workers, request)) as answers,
+    ):
         for file, target in targets.items():
             with open_source(file, options, target, model) as source:
-                write_predictions(source, target, lambda rows: next(answers), verbatim, goal)
+                write_predictions(source, target, lambda rows: next(answers), verbatim, request)
 
 
 def _targets(path: Path, out: Path | None) -> dict[Path, Path | None]:
@@ -102,7 +105,7 @@ def _table_names(folder: Path) -> list[Path]:
 
 
 def _answers(
-    ray: Any, batches: Iterable[list[Row]], workers: Workers, goal: Goal | None
+    ray: Any, batches: Iterable[list[Row]], workers: Workers, request: Request
 ) -> Generator[Records, None, None]:
     """For each batch, in order. A batch is one cell of JSON, since Arrow cannot hold every Python string."""
     blocks = [ray.put(pa.table({"json": [json.dumps(rows)]})) for rows in batches]
@@ -118,7 +121,7 @@ def _answers(
         .from_arrow_refs(blocks)
         .map_batches(
             _Worker,
-            fn_constructor_args=(files, workers.device, workers.precision, goal),
+            fn_constructor_args=(files, workers.device, workers.precision, request),
             batch_size=None,
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(count, len(blocks))),
             num_cpus=cpus,
@@ -164,15 +167,15 @@ def _reservation(ray: Any, workers: Workers) -> tuple[int, int, int]:
 class _Worker:
     """Ray makes one for each process, and limits its threads to the CPUs that it reserves."""
 
-    def __init__(self, files: dict[str, Any], device: str, precision: str, goal: Goal | None) -> None:
+    def __init__(self, files: dict[str, Any], device: str, precision: str, request: Request) -> None:
         import ray
 
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             for name, content in files.items():
                 (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(ray.get(content))
-            self._model, self._goal = load(Path(folder), device, precision), goal
+            self._model, self._request = load(Path(folder), device, precision), request
 
     def __call__(self, block: dict[str, Any]) -> dict[str, list[str]]:
         batches = ([tuple(row) for row in json.loads(cell)] for cell in block["json"])
-        return {"json": [json.dumps(records(self._model, self._goal, rows)) for rows in batches]}
+        return {"json": [json.dumps(records(self._model, self._request, rows)) for rows in batches]}

@@ -20,11 +20,14 @@ class Answers:
         Its probability. In a multi-label task, that of the least certain yes or no.
     needs_review : ndarray of bool or None
         Whether the row is unsure or novel. None where no `target_accuracy` was given.
+    reason : list or None
+        Why it needs review: "novel", or else "unsure". None for a row that needs none.
     """
 
     prediction: list[Any]
     confidence: NDArray[np.float64]
     needs_review: NDArray[np.bool_] | None = None
+    reason: list[str | None] | None = None
 
     @classmethod
     def of(cls, model: Any, probabilities: Any, needs_review: NDArray[np.bool_] | None = None) -> Self:
@@ -37,12 +40,13 @@ class Answers:
         return cls(decisions, np.where(chosen, probabilities, 1 - probabilities).min(1), needs_review)
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        flags = [part.needs_review for part in parts if part.needs_review is not None]
+    def joined(cls, parts: Sequence[Self], reasons: list[str | None]) -> Self:
+        """Return the parts end to end, with each row's reason for review."""
         return cls(
             [prediction for part in parts for prediction in part.prediction],
-            np.concatenate([part.confidence for part in parts]),
-            np.concatenate(flags) if flags else None,
+            np.concatenate([np.empty(0), *(part.confidence for part in parts)]),
+            np.array([reason is not None for reason in reasons], dtype=bool),
+            reasons,
         )
 
     def records(self) -> list[dict[str, Any]]:

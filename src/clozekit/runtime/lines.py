@@ -26,6 +26,7 @@ def main(load: Callable[[int | None], ExportedModel], arguments: list[str] | Non
     parser.add_argument(
         "--target-accuracy", type=float, metavar="SHARE", help="add needs_review, for a target such as 0.95"
     )
+    parser.add_argument("--explain", action="store_true", help="add runner_up, reason and words")
     parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     options = parser.parse_args(arguments)
     try:
@@ -34,8 +35,11 @@ def main(load: Callable[[int | None], ExportedModel], arguments: list[str] | Non
         if options.target_accuracy is not None:
             print(model.review_cutoff(options.target_accuracy).message, file=sys.stderr)
             blank["needs_review"] = None
+        if options.explain:
+            blank |= dict.fromkeys(["runner_up", "reason", "words"])
         for rows in _rows(cast(BufferedIOBase, sys.stdin.buffer), len(model.fields_), options.json):
-            answers = iter(model.answer([row for row in rows if row], options.target_accuracy).records())
+            asked = [row for row in rows if row], options.target_accuracy
+            answers = iter(model.explanations(*asked) if options.explain else model.answer(*asked).records())
             print("\n".join(json.dumps(next(answers) if row else blank) for row in rows), flush=True)
     except InputError as error:
         parser.exit(2, f"{error}\n")

@@ -6,7 +6,7 @@ network's `Encoder`, and in the forms of `X` that they take.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +15,18 @@ from clozekit.errors import InputError
 from clozekit.runtime.answers import Answers, probabilities_from
 from clozekit.runtime.cutoff import Cutoff
 from clozekit.runtime.encoder import Floats
-from clozekit.runtime.review import Review
+from clozekit.runtime.explain import ExampleIndex, important_words
+from clozekit.runtime.review import Review, Vectors, directions
 from clozekit.runtime.rows import Row
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Texts = Iterable[str] | Iterable[Iterable[str]]
 Advance = Callable[[int], None]
 """Moves a progress bar on by a number of rows."""
 
+_USUAL_TARGET = 0.95
 _ROWS_AT_ONCE = 4096
 _SCORES_AT_ONCE = 2**23
 """Rows times classes: with thousands of classes, a chunk has fewer rows."""
@@ -96,11 +101,101 @@ class Predictor:
             return Answers.of(self, self.predict_proba(X))
         review = self._review()
         cutoff = review.cutoff(target_accuracy, strict)
-        parts = [
-            Answers.of(self, probabilities, review.needs_review(vectors, probabilities, cutoff))
-            for _, vectors, probabilities in self._readings(self._rows_to_predict(X), with_vectors=True)
-        ]
-        return Answers.joined(parts) if parts else Answers([], np.empty(0), np.empty(0, bool))
+        parts, reasons = [], []
+        for _, vectors, probabilities in self._readings(self._rows_to_predict(X), with_vectors=True):
+            parts.append(Answers.of(self, probabilities))
+            reasons += review.reasons(vectors, probabilities, cutoff)
+        return Answers.joined(parts, reasons)
+
+    def explain(
+        self,
+        X: Texts,
+        target_accuracy: float | None = None,
+        strict: bool = False,
+        examples: tuple[Texts, Iterable[object]] | None = None,
+    ) -> "pd.DataFrame":
+        """Return each row's prediction with what is behind it. It reads each text about a dozen times.
+
+        Parameters
+        ----------
+        X : list of str, list of pairs, or DataFrame
+            The texts.
+        target_accuracy : float, optional
+            As in `needs_review`. By default 0.95, if the model can judge rows for review.
+        strict : bool, default=False
+            As in `needs_review`.
+        examples : tuple (X, y), optional
+            Labelled rows, among which to find each row's three nearest.
+
+        Returns
+        -------
+        DataFrame
+            In X's order, and with its index: the "prediction", the "runner_up", the "reason" for review
+            ("novel", "unsure" or None), and up to three "words" without which the prediction would be far
+            less likely. With `examples`, also the nearest "examples", each a "text" and its "label".
+        """
+        import pandas as pd  # An export's own scripts call `explanations`, and so do without it.
+
+        index = self.index_examples(*examples) if examples else None
+        return pd.DataFrame(
+            self.explanations(X, target_accuracy, strict, index),
+            index=X.index if isinstance(X, pd.Series | pd.DataFrame) else None,
+            columns=["prediction", "runner_up", "reason", "words", *(["examples"] if index else [])],
+            dtype=object,
+        )
+
+    def explanations(
+        self,
+        X: Texts,
+        target_accuracy: float | None = None,
+        strict: bool = False,
+        examples: ExampleIndex | None = None,
+    ) -> list[dict[str, Any]]:
+        """Return for each row the record that `answer` gives, with the columns of `explain` added."""
+        rows, records = self._rows_to_predict(X), []
+        is_judged = target_accuracy is not None
+        cutoff = None
+        if is_judged or hasattr(self, "review_"):
+            cutoff = self.review_cutoff(_USUAL_TARGET if target_accuracy is None else target_accuracy, strict)
+        for part, vectors, probabilities in self._readings(rows, with_vectors=True):
+            answers = Answers.of(self, probabilities).records()
+            reasons = self._review().reasons(vectors, probabilities, cutoff) if cutoff else None
+            nearest = examples.nearest(self._comparable(vectors)) if examples else None
+            with self._predicting(rows[part]) as advance:
+                for at, (row, record) in enumerate(zip(rows[part], answers, strict=True)):
+                    reason = reasons[at] if reasons else None
+                    chosen = np.isin(self.classes_, record["prediction"])
+                    others = self.classes_[~chosen].tolist()
+                    record |= {"needs_review": reason is not None} if is_judged else {}
+                    record["runner_up"] = others[probabilities[at, ~chosen].argmax()] if others else None
+                    record |= {"reason": reason, "words": self.words_behind(row, chosen)}
+                    records.append(record | ({"examples": nearest[at]} if nearest else {}))
+                    advance(1)
+        return records
+
+    def words_behind(self, row: Row, chosen: NDArray[np.bool_]) -> list[str]:
+        """Return the words of a row that most favour the classes which `chosen` marks."""
+
+        def predict_proba(rows: list[Row]) -> NDArray[np.float64]:
+            # Straight from the network, since these rows are not the user's and should count in no report.
+            return probabilities_from(self.network_.read(rows, with_vectors=False).logits, self.multi_label_)
+
+        return important_words(row, chosen, predict_proba)
+
+    def index_examples(self, X: Texts, y: Iterable[object]) -> ExampleIndex:
+        """Read labelled rows once, so that `explanations` can find the nearest of them."""
+        rows, labels = self._rows_to_predict(X), list(y)
+        if len(rows) != len(labels) or not rows:
+            raise InputError(f"The examples have {len(rows)} rows and {len(labels)} labels.")
+        parts = [self._comparable(vectors) for _, vectors, _ in self._readings(rows, with_vectors=True)]
+        return ExampleIndex(rows, labels, np.concatenate(parts))
+
+    def _comparable(self, vectors: list[Floats]) -> Vectors:
+        """Return the rows' directions, in the views that novelty is judged by."""
+        if not vectors:
+            raise InputError("This method gives no vector for a row, so it cannot find the nearest examples.")
+        views = getattr(self, "review_", {}).get("views", range(len(vectors)))
+        return directions([vectors[view] for view in views])
 
     def needs_review(
         self, X: Texts, target_accuracy: float = 0.95, strict: bool = False

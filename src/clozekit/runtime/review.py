@@ -81,13 +81,15 @@ class Review:
         likeliest = probabilities[:, ~self._state["is_other"]].max(1, initial=0)
         return excess / self._state["distance_deviation"] + 1 - likeliest
 
-    def needs_review(
+    def reasons(
         self, vectors: Sequence[Vectors], probabilities: NDArray[Any], cutoff: Cutoff
-    ) -> NDArray[np.bool_]:
-        is_unsure = confidences(probabilities, bool(self._state["multi_label"])) < cutoff.confidence
-        if "references" not in self._state:
-            return is_unsure
-        distance, nearer_to_gibberish = novelty_distances(self._state, vectors)
-        is_novel = (distance > self._state["distance_limit"]) | (nearer_to_gibberish > 0)
-        # Novelty is no reason to doubt the answer "other".
-        return is_unsure | (is_novel & ~self._state["is_other"][probabilities.argmax(1)])
+    ) -> list[str | None]:
+        """Return why each row needs review: "novel", or else "unsure". None for a row that passes."""
+        reasons = np.full(len(probabilities), None)
+        reasons[confidences(probabilities, bool(self._state["multi_label"])) < cutoff.confidence] = "unsure"
+        if "references" in self._state:
+            distance, nearer_to_gibberish = novelty_distances(self._state, vectors)
+            is_novel = (distance > self._state["distance_limit"]) | (nearer_to_gibberish > 0)
+            # Novelty is no reason to doubt the answer "other".
+            reasons[is_novel & ~self._state["is_other"][probabilities.argmax(1)]] = "novel"
+        return reasons.tolist()
