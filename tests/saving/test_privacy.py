@@ -130,9 +130,9 @@ def test_a_static_students_tokens_cannot_be_recovered(make, tmp_path):
     student = clozekit.distill(teacher, TEXTS, static=True, model=wide)
     student.save(tmp_path / "model")
     clozekit.export(student, tmp_path / "export")
-    table, words = student.network_.vectors.numpy(), WordTokenizer(student.network_.tokenizer)
+    table, words = student.network_.vectors, WordTokenizer(student.network_.tokenizer)
     own = student.network_.read([(text,) for text in TEXTS[:4]]).vectors[0]
-    assert recovered_tokens(own.mean(0), table) == (set(words(TEXTS[:4])[0]), True)
+    assert recovered_tokens(own.mean(0), table) == (set(words(" ".join(TEXTS[:4]))), True)
     for folder in tmp_path / "model", tmp_path / "export":
         assert not any(recovered_tokens(row, table, 80)[1] for row in stored_references(folder))
     untouched = load_file(tmp_path / "wide/model.safetensors")["mpnet.embeddings.word_embeddings.weight"]
@@ -145,8 +145,8 @@ def test_a_static_students_weights_do_not_spell_out_a_class_of_one_text(make, tm
     teacher = make("blend", effort="quick").fit(texts, labels)
     network = clozekit.distill(teacher, texts, labels, static=True, model=wide).network_
     digits = {network.tokenizer.token_to_id(digit) for digit in "31459"}
-    for row in directions([network.weight.numpy()]):
-        assert not digits <= recovered_tokens(row, network.vectors.numpy(), 10)[0]
+    for row in directions([network.weight]):
+        assert not digits <= recovered_tokens(row, network.vectors, 10)[0]
 
 
 @pytest.mark.parametrize("kind", ["blend", "student"])

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-import clozekit
 import tiny
+from clozekit.saving import loading
 from serving import Client, wait_until
 
 SCRIPT = """
@@ -106,7 +106,7 @@ def test_the_command_serves_a_saved_model_with_the_token_from_the_environment(
 
 
 def test_mistakes_are_found_before_the_model_loads(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(clozekit, "load", None)
+    monkeypatch.setattr(loading, "load_to_predict", pytest.fail)
 
     def complaint(*arguments):
         outcome = cli("serve", tmp_path, *arguments)

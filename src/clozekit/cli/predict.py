@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-import clozekit
 from clozekit.cli import options as o
 from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.errors import InputError
@@ -65,6 +64,7 @@ def predict(
     from clozekit.deploy.predict import Request, predict_file
     from clozekit.io.sources.datasets import file_to_predict
     from clozekit.io.writing import check_target
+    from clozekit.saving.loading import load_to_predict, model_folder
     from clozekit.saving.manifest import is_model_file
 
     if out and is_model_file(out):
@@ -78,7 +78,6 @@ def predict(
     device, precision = device or "auto", precision or "auto"
     if ray is not None:
         from clozekit.deploy.predict_on_ray import Workers, predict_on_ray
-        from clozekit.saving.loading import model_folder
 
         workers = Workers(ray, model_folder(directory), device, precision, cpus_per_worker)
         predict_on_ray(Path(data), options, out, workers, verbatim, request)
@@ -87,7 +86,7 @@ def predict(
         raise InputError("--cpus-per-worker needs a cluster, as in --ray local.")
 
     def load() -> Any:
-        return clozekit.load(directory, device=device, precision=precision)
+        return load_to_predict(directory, device, precision)
 
     with file_to_predict(data) as path:
         predict_file(path, options, out, load, verbatim, request)

@@ -1,10 +1,10 @@
 """`clozekit serve`."""
 
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 from typer import Argument, Option
 
-import clozekit
 from clozekit.cli import options as o
 from clozekit.errors import InputError
 from clozekit.web.serve.settings import HELP, HOST, PORT, Limits
@@ -21,12 +21,12 @@ def serve(
     precision: o.Precision = None,
 ) -> None:
     """Answer predictions over HTTP. Set CLOZEKIT_TOKEN to require a bearer token."""
+    from clozekit.saving.loading import load_to_predict
+
     try:
         from clozekit.web.serve.server import serve as run
     except ModuleNotFoundError as error:
         raise InputError("Serving needs the extra `serve`: pip install 'clozekit[serve]'") from error
 
-    def load() -> Any:
-        return clozekit.load(directory, device=device or "auto", precision=precision or "auto")
-
+    load = partial(load_to_predict, directory, device or "auto", precision or "auto")
     run(load, host, port, Limits(max_bytes, max_texts, max_queue))

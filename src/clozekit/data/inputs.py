@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -112,6 +113,10 @@ def text_or_pair(columns: Sequence[str]) -> tuple[str, ...]:
 
 def as_rows(X: Any, fields: Sequence[str], name: str = "X", by_name: bool = True) -> list[Row]:
     """The normalised texts for `fields`. `by_name` says that those are columns' names, not placeholders."""
+    # Making a table takes longer than a static student takes to predict, so plain lists skip it.
+    rows = [row if type(row) is tuple else (row,) for row in X] if type(X) is list else []
+    if set(map(len, rows)) == {len(fields)} and set(map(type, chain.from_iterable(rows))) == {str}:
+        return [tuple(map(normalised, row)) for row in rows]
     table = as_table(X, name)
     columns = list(table.columns)
     if has_column_names(X) or (isinstance(X, pd.DataFrame) and set(fields) <= set(columns)):

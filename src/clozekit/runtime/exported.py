@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from tokenizers import Tokenizer
 
 from clozekit.errors import InputError, first_line
 from clozekit.runtime.blend import Blend, Reranker
@@ -56,7 +57,7 @@ class ExportedModel(Predictor):
             ) from error
 
     def _rows_to_predict(self, X: Texts) -> list[Row]:
-        return _as_rows(X, len(self.fields_))
+        return as_rows(X, len(self.fields_))
 
 
 def _open_network(folder: Path, state: State, threads: int | None) -> Network:
@@ -77,7 +78,9 @@ def _open_network(folder: Path, state: State, threads: int | None) -> Network:
     if state["kind"] == "encoder":
         return OneModel(reader(state))
     if state["kind"] == "static":
-        return Static(folder, state)
+        tokenizer = Tokenizer.from_file(str(folder / state["tokenizer"]))
+        arrays = _arrays(folder / state["arrays"])
+        return Static(tokenizer, arrays["vectors"] * arrays["steps"], arrays["weight"], arrays["bias"])
     reranker = None
     if part := state.get("reranker"):
         reranker = Reranker(
@@ -93,7 +96,7 @@ def _arrays(path: Path) -> dict[str, NDArray[Any]]:
         return dict(arrays)
 
 
-def _as_rows(X: Texts, width: int) -> list[Row]:
+def as_rows(X: Texts, width: int) -> list[Row]:
     # Looping over a string or a table would quietly classify its letters, or its columns' names.
     if isinstance(X, str | dict) or hasattr(X, "columns") or not hasattr(X, "__iter__"):
         raise InputError(f"X must be a list of texts, or of pairs of texts, not a {type(X).__name__}.")

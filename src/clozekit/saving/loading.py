@@ -72,6 +72,18 @@ def load(folder: str | os.PathLike[str], device: str = "auto", precision: str = 
     return (_exported if EXPORT.is_in(path) else _saved)(path, device, precision)
 
 
+def load_to_predict(name: str | os.PathLike[str], device: str = "auto", precision: str = "auto") -> Any:
+    """Open a model as `load` does, for a caller that only predicts. A static student then needs no torch."""
+    folder = model_folder(name)
+    if SAVED.is_in(folder) and device in ("auto", "cpu") and precision in ("auto", "fp32"):
+        manifest = read_manifest(folder)
+        if manifest["method"] == "static" and "review" in manifest["state"]:
+            from clozekit.saving.static import SavedStaticStudent
+
+            return SavedStaticStudent(folder, manifest)
+    return load(folder, device, precision)
+
+
 def _saved(folder: Path, device: str, precision: str) -> Any:
     manifest = read_manifest(folder)
     with ThreadPoolExecutor(1) as thread:  # The checksums take one core while the imports take another.

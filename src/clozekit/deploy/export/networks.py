@@ -95,13 +95,10 @@ def _student(student: SequenceClassifier, writer: Writer) -> State:
 
 def _static(student: TokenVectors, writer: Writer) -> State:
     """It needs no graph. Its vectors hold 16 bits each, so fp32 stores them that way."""
-    if writer.precision == "int8":
-        vectors, steps = quantised(student.vectors)
-    else:
-        vectors, steps = student.vectors.half(), torch.ones(1)
-    arrays = {"vectors": vectors, "steps": steps, "weight": student.weight, "bias": student.bias}
-    named: dict[str, Any] = {name: each.numpy() for name, each in arrays.items()}
-    np.savez(writer.folder / "static.npz", **named)
+    table = torch.from_numpy(student.vectors)
+    vectors, steps = quantised(table) if writer.precision == "int8" else (table.half(), torch.ones(1))
+    path = writer.folder / "static.npz"
+    np.savez(path, vectors=vectors.numpy(), steps=steps.numpy(), weight=student.weight, bias=student.bias)
     return {
         "kind": "static",
         "arrays": "static.npz",

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
-from torch import Tensor
 
 from clozekit.data.inputs import Texts
 from clozekit.data.repeats import near_repeat_groups
@@ -15,7 +15,8 @@ from clozekit.deploy.students.logistic import fit_logistic, fit_temperature
 from clozekit.deploy.students.training_set import SoftLabelled
 from clozekit.models.checkpoint import load_embedder
 from clozekit.models.hardware import Hardware
-from clozekit.models.networks.token_vectors import Tokens, TokenVectors, features_of, tokenised
+from clozekit.models.networks.token_vectors import TokenVectors
+from clozekit.runtime.networks import features_of, summed
 from clozekit.runtime.words import WordTokenizer
 
 _HEAD_PENALTY = 0.1
@@ -32,9 +33,11 @@ class StaticStudent(Student):
         with self.learning(data) as objective:
             model, wrapped = load_embedder(self.model)
             tokenizer = Tokenizer.from_str(wrapped.backend_tokenizer.to_str())
-            vectors: Tensor = model.get_input_embeddings().weight.detach().half().float()
+            vectors = model.get_input_embeddings().weight.detach().half().float().numpy()
             trained, held_out = data.split()
-            features = features_of(_tokens_to_learn(WordTokenizer(tokenizer), trained), vectors)
+            columns = _tokens_to_learn(WordTokenizer(tokenizer), trained)
+            sums = [[summed(vectors, ids) for ids in column] for column in columns]
+            features = torch.from_numpy(features_of(sums))
             weight, bias = fit_logistic(features, trained.targets, objective, _HEAD_PENALTY)
             logits = torch.from_numpy(
                 TokenVectors(tokenizer, vectors, weight, bias).read(held_out.rows).logits
@@ -52,11 +55,11 @@ class StaticStudent(Student):
         return Hardware.choose("cpu", "fp32").description()
 
     def restore_network(self, state: dict[str, Any]) -> TokenVectors:
-        return TokenVectors(**state | {"vectors": state["vectors"].float()})
+        return TokenVectors(**state)
 
 
-def _tokens_to_learn(words: WordTokenizer, examples: SoftLabelled) -> list[Tokens]:
-    """The rows' tokens, without the rare ones in the rows of small classes.
+def _tokens_to_learn(words: WordTokenizer, examples: SoftLabelled) -> list[list[NDArray[np.int64]]]:
+    """Return each text's tokens, column by column, without the rare ones in the rows of small classes.
 
     A small class's weights are nearly the sum of its texts' token vectors, and sparse coding would find
     their names and numbers in that.
@@ -65,9 +68,11 @@ def _tokens_to_learn(words: WordTokenizer, examples: SoftLabelled) -> list[Token
     has_class = (targets >= 0.5) | (targets == targets.max(1, keepdims=True))
     is_small = np.array([len(np.unique(groups[members])) < _SMALL_CLASS_TEXTS for members in has_class.T])
     in_small_class, columns = has_class[:, is_small].any(1), []
-    for ids, counts in tokenised(words, examples.rows):
-        rows = np.repeat(np.arange(len(counts)), counts)
-        texts_with_token = np.bincount(np.unique(ids * len(groups) + groups[rows]) // len(groups))
-        is_kept = ~in_small_class[rows] | (texts_with_token[ids] >= _RARE_TOKEN_TEXTS)
-        columns.append((ids[is_kept], np.bincount(rows[is_kept], minlength=len(counts))))
+    for texts in zip(*examples.rows, strict=True):
+        rows = list(map(words, texts))
+        tokens, token_groups = np.concatenate(rows), groups.repeat(list(map(len, rows)))
+        is_common = (
+            np.bincount(np.unique(tokens * len(groups) + token_groups) // len(groups)) >= _RARE_TOKEN_TEXTS
+        )
+        columns.append([ids[is_common[ids]] if in_small_class[row] else ids for row, ids in enumerate(rows)])
     return columns
