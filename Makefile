@@ -39,4 +39,4 @@ docs: install
 
 bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/speed.py transformers

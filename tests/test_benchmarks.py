@@ -1,14 +1,77 @@
-"""The benchmarks take hours, and use private modules. Importing them shows a name that has moved."""
+"""The benchmarks take hours and use private modules, so their smoke runs here show what has moved."""
 
-import runpy
+import importlib
+import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import clozekit
+import tiny
+from clozekit.registry import DEFAULT_STUDENT
+
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+SMOKE_RUNS = {
+    "accuracy": ["unseen", "well-known", "names --methods zeroshot blend", "multi-label"],
+    "review": ["suggest", "flips", "withheld", "novelty", "stated-accuracy"],
+    "paper": ["score", "stopping-rules", "plain-loop", "zero-shot"],
+    "speed": ["setfit"],
+    "deployment": ["students"],
+}
+"""The others start processes, or need a peer."""
 
 
-@pytest.mark.parametrize("script", sorted(BENCHMARKS.glob("*.py")), ids=lambda path: path.stem)
-def test_a_benchmark_imports_and_says_what_it_is(script, monkeypatch):
+@pytest.fixture
+def harness(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
-    assert runpy.run_path(str(script))["__doc__"]
+    return importlib.import_module("harness")
+
+
+@pytest.fixture
+def toy_tasks(tmp_path, monkeypatch):
+    """The toy reviews, under the names and with the columns of the tasks that the smoke runs read."""
+    for seed, split in enumerate(["train", "test"]):
+        texts, labels = tiny.reviews(60, seed)
+        kinds = ["human", "place", "number", "entity"] * 15
+        for task, columns in {
+            "sst2": {"sentence": texts, "label": labels},
+            "qnli": {
+                "question": texts,
+                "sentence": texts[::-1],
+                "label": ["entailment", "not_entailment"] * 30,
+            },
+            "trec": {"text": texts, "label": kinds},
+            "clinc150": {"text": texts, "label": ["oos", "alarm", "timer"] * 20},
+            "nlupp-banking": {
+                "text": texts,
+                "labels": [list(pair) for pair in zip(labels, kinds, strict=True)],
+            },
+        }.items():
+            (tmp_path / task).mkdir(exist_ok=True)
+            pd.DataFrame(columns).to_json(tmp_path / task / f"{split}.jsonl.gz", orient="records", lines=True)
+    monkeypatch.setenv("CLOZEKIT_DATA", str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("script", "line"), [(name, line) for name in SMOKE_RUNS for line in SMOKE_RUNS[name]]
+)
+def test_a_smoke_run_prints_a_table(script, line, harness, toy_tasks, tiny_hub, embedder, tmp_path, capsys):
+    shutil.copytree(embedder, tmp_path / DEFAULT_STUDENT, dirs_exist_ok=True)
+    harness.main(vars(importlib.import_module(script)), [*line.split(), "--smoke"])
+    printed = capsys.readouterr().out
+    assert "--: |" in printed or "trec" in printed  # A study prints its own table.
+
+
+def test_records_resume_until_the_revision_changes(harness, tmp_path, monkeypatch):
+    ran, path = [], tmp_path / "records.csv"
+
+    def run(task, seed):
+        ran.append(seed)
+        return {"score": seed / 10}
+
+    harness.recorded(path, run, task=["a"], seed=[1])
+    assert harness.recorded(path, run, task=["a"], seed=[1, 2])["score"].tolist() == [0.1, 0.2]
+    monkeypatch.setattr(clozekit.FewShotClassifier, "revision", 1000)
+    assert len(harness.recorded(path, run, task=["a"], seed=[1])) == 3
+    assert ran == [1, 2, 1]

@@ -51,10 +51,10 @@ def test_quick_changes_no_weight_and_tuning_only_the_upper_half(make, model):
     "kind", ["mpnet", "bert", "modernbert", pytest.param(None, marks=pytest.mark.real_model)]
 )
 @torch.no_grad()
-def test_an_embedding_is_the_stock_models_mean(make, kind, tmp_path):
+def test_an_embedding_is_the_reference_models_mean(make, kind, tmp_path):
     name = tiny.save_model(tmp_path, kind) if kind else "sentence-transformers/all-mpnet-base-v2"
-    stock, tokenizer = AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name)
-    means = torch.cat([stock(**tokenizer(text, return_tensors="pt"))[0].mean(1) for text in TEXTS[:8]])
+    reference, tokenizer = AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+    means = torch.cat([reference(**tokenizer(text, return_tensors="pt"))[0].mean(1) for text in TEXTS[:8]])
     ours = (
         EmbeddingView(name)
         .fit(make("blend", device="cpu").check_input(TEXTS, LABELS))

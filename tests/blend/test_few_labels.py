@@ -166,7 +166,7 @@ def test_windows_let_a_long_texts_ending_count(make, effort, tmp_path, caplog):
 
 
 @torch.no_grad()
-def test_the_entailment_view_is_the_stock_models_log_odds(make, entailment):
+def test_the_entailment_view_is_the_reference_models_log_odds(make, entailment):
     task = make("blend", labels=["bad", "good"], device="cpu").check_input(TEXTS)
     ours = EntailmentView(entailment).fit(task).transform([(text,) for text in TEXTS[:4]])
     pairs = [(text, f"This text is about {name}.") for text in TEXTS[:4] for name in ("bad", "good")]

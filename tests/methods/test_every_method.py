@@ -84,13 +84,13 @@ def test_a_frozen_model_gets_no_gradient_and_does_not_move(make, model, method, 
     torch.testing.assert_close(after, before, atol=0, rtol=0)
 
 
-def test_a_pairs_logits_are_the_stock_models_on_the_same_string(model):
+def test_a_pairs_logits_are_the_reference_models_on_the_same_string(model):
     prompt = {"template": "{text}? {mask}, {text_pair}", "verbalizer": {0: "Yes", 1: "No"}}
     pair = ("The plot is good.", "It was a dull film.")
     fitted = clozekit.ZeroShotClassifier(model, calibrate=False, precision="fp32", **prompt).fit([pair])
-    tokenizer, stock = AutoTokenizer.from_pretrained(model), AutoModelForMaskedLM.from_pretrained(model)
+    tokenizer, reference = AutoTokenizer.from_pretrained(model), AutoModelForMaskedLM.from_pretrained(model)
     ids = tokenizer("The plot is good?<mask>, It was a dull film.", return_tensors="pt").input_ids
-    logits = stock(ids).logits[ids == tokenizer.mask_token_id][
+    logits = reference(ids).logits[ids == tokenizer.mask_token_id][
         :, tokenizer.convert_tokens_to_ids(["ĠYes", "ĠNo"])
     ]
     torch.testing.assert_close(fitted.network_.logits([pair], int), logits, atol=1e-5, rtol=0)

@@ -47,8 +47,13 @@ def global_state():
 
 
 def test_threads_give_what_one_thread_does_and_leave_global_state_alone(make, tmp_path, request):
-    stock = tiny.save_model(tmp_path / "stock", "modernbert")
-    estimators = [make("blend"), make("finetune"), make("dart", model=stock), make("manual", random_state=1)]
+    reference = tiny.save_model(tmp_path / "reference", "modernbert")
+    estimators = [
+        make("blend"),
+        make("finetune"),
+        make("dart", model=reference),
+        make("manual", random_state=1),
+    ]
 
     def job(number):
         def run():

@@ -64,8 +64,8 @@ def prefixed(kind):
     return backbone, rows, prefix
 
 
-def stock_states(model, ids, prefix):
-    """The stock model on a row behind some dummy tokens, whose keys and values are overwritten."""
+def reference_states(model, ids, prefix):
+    """Transformers' own model on a row behind some dummy tokens, whose keys and values are overwritten."""
     length = prefix.shape[2]
 
     def overwrite(vectors, module, inputs, output):
@@ -83,9 +83,9 @@ def stock_states(model, ids, prefix):
 def test_a_prefix_matches_a_plain_reference_and_so_does_its_gradient():
     backbone, rows, prefix = prefixed("bert")
     ours = torch.cat(backbone.token_states(Batch.of(rows, CPU.device).with_prefix(prefix)))
-    stock = torch.cat([stock_states(backbone.model.base_model, row.ids, prefix) for row in rows])
-    torch.testing.assert_close(ours, stock, atol=1e-5, rtol=1e-4)
-    gradients = [torch.autograd.grad(states[:, 0].sum(), prefix) for states in (ours, stock)]
+    reference = torch.cat([reference_states(backbone.model.base_model, row.ids, prefix) for row in rows])
+    torch.testing.assert_close(ours, reference, atol=1e-5, rtol=1e-4)
+    gradients = [torch.autograd.grad(states[:, 0].sum(), prefix) for states in (ours, reference)]
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 

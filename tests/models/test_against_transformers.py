@@ -1,4 +1,4 @@
-"""The engine must compute what the stock model does."""
+"""The engine must compute what Transformers' own model does."""
 
 import pytest
 import torch
@@ -28,7 +28,7 @@ def prompted(tokenizer):
     return Pattern(tokenizer, ["text"], 64, tiny.TEMPLATE).encode([(text,) for text in TEXTS])
 
 
-def stock_logits(model, tokenizer, rows):
+def reference_logits(model, tokenizer, rows):
     """One row at a time, so that padding plays no part."""
     ids = [torch.from_numpy(row.ids) for row in rows]
     return torch.cat([model(input_ids=each[None]).logits[0, each == tokenizer.mask_token_id] for each in ids])
@@ -45,12 +45,13 @@ def test_logits_and_gradients_match(backbone):
     rows, words = prompted(backbone.tokenizer), [270, 280, 290]
     network = tiny.cloze_prompt(backbone, [[[word]] for word in words])
     ours = network(Batch.of(rows, CPU.device))
-    stock = stock_logits(backbone.model, backbone.tokenizer, rows)[:, words]
-    torch.testing.assert_close(ours, stock, atol=1e-5, rtol=1e-4)
-    torch.testing.assert_close(network.infer(rows), stock, atol=1e-5, rtol=1e-4)
+    reference = reference_logits(backbone.model, backbone.tokenizer, rows)[:, words]
+    torch.testing.assert_close(ours, reference, atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(network.infer(rows), reference, atol=1e-5, rtol=1e-4)
     weights = list(backbone.parameters())
     gradients = [
-        torch.autograd.grad(each.square().sum(), weights, materialize_grads=True) for each in (ours, stock)
+        torch.autograd.grad(each.square().sum(), weights, materialize_grads=True)
+        for each in (ours, reference)
     ]
     torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-3)
 
@@ -58,26 +59,28 @@ def test_logits_and_gradients_match(backbone):
 @pytest.mark.parametrize("upper_half", [False, True])
 @torch.no_grad()
 def test_given_vectors_stand_in_for_the_words(backbone, upper_half):
-    """Other words' vectors in the template's place must give the stock logits of those other words."""
+    """Other words' vectors in the template's place must give Transformers' logits for those other words."""
     backbone = backbone.upper_half() if upper_half else backbone
     rows, others = prompted(backbone.tokenizer), [270, 280, 290, 300]
     batch = Batch.of(rows, CPU.device)
     written = backbone.word_logits(backbone.features(batch))  # This also fills the upper half's cache.
     vectors = batch.placed(backbone.word_vectors(batch.ids), Role.TEMPLATE, backbone.word_vectors(others))
-    stock = stock_logits(
+    reference = reference_logits(
         backbone.model, backbone.tokenizer, [row.with_ids(Role.TEMPLATE, others) for row in rows]
     )
     torch.testing.assert_close(
-        backbone.word_logits(backbone.features(batch, vectors)), stock, atol=1e-5, rtol=1e-4
+        backbone.word_logits(backbone.features(batch, vectors)), reference, atol=1e-5, rtol=1e-4
     )
-    assert not torch.allclose(written, stock, atol=1e-5, rtol=1e-4)
+    assert not torch.allclose(written, reference, atol=1e-5, rtol=1e-4)
 
 
 def test_a_class_of_several_words_scores_their_mean():
     tokenizer = tiny.byte_tokenizer()
     backbone, rows = Backbone(tiny.build_model("roberta", tokenizer), tokenizer, CPU), prompted(tokenizer)
-    stock = stock_logits(backbone.model, tokenizer, rows)
-    expected = torch.stack([stock[:, 270], (stock[:, 271] + (stock[:, 270] + stock[:, 272]) / 2) / 2], dim=1)
+    reference = reference_logits(backbone.model, tokenizer, rows)
+    expected = torch.stack(
+        [reference[:, 270], (reference[:, 271] + (reference[:, 270] + reference[:, 272]) / 2) / 2], dim=1
+    )
     torch.testing.assert_close(
         tiny.cloze_prompt(backbone, [[[270]], [[271], [270, 272]]]).infer(rows), expected
     )
@@ -95,8 +98,10 @@ def test_pairs_keep_their_segments(kind):
     tokenizer, pairs = tiny.wordpiece_tokenizer(), [("a film", "the dull plot"), ("very good music", "cast")]
     backbone = Backbone(tiny.build_model(kind, tokenizer), tokenizer, CPU)
     batch = Batch.of(Pattern(tokenizer, ["text", "text_pair"], 64).encode(pairs), CPU.device)
-    stock = backbone.model.base_model(**tokenizer(pairs, padding=True, return_tensors="pt")).last_hidden_state
-    torch.testing.assert_close(backbone.states(batch), stock[:, 0], atol=1e-5, rtol=1e-4)
+    reference = backbone.model.base_model(
+        **tokenizer(pairs, padding=True, return_tensors="pt")
+    ).last_hidden_state
+    torch.testing.assert_close(backbone.states(batch), reference[:, 0], atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [*MODEL_TYPES, "electra"])
@@ -109,8 +114,8 @@ def test_a_sequence_classifiers_own_logits_match(kind):
     ours = backbone.infer(
         backbone.sequence_logits, Pattern(tokenizer, ["text", "text_pair"], 64).encode(pairs)
     )
-    stock = backbone.model(**tokenizer(pairs, padding=True, return_tensors="pt")).logits
-    torch.testing.assert_close(ours, stock, atol=1e-5, rtol=1e-4)
+    reference = backbone.model(**tokenizer(pairs, padding=True, return_tensors="pt")).logits
+    torch.testing.assert_close(ours, reference, atol=1e-5, rtol=1e-4)
     assert (type(backbone.forward_pass).__name__ == "PackedForwardPass") == (kind != "electra")
 
 
@@ -123,8 +128,8 @@ def test_final_weights_match_whatever_the_lengths_of_earlier_passes(kind):
     for texts in ([""], TEXTS[:2], TEXTS, TEXTS[:1] * 2):
         batch = Batch.of(Pattern(tokenizer, ["text"], 64).encode([(text,) for text in texts]), CPU.device)
         for ids, ours in zip(batch.ids.split(batch.lengths), backbone.token_states(batch), strict=True):
-            stock = backbone.model.base_model(ids[None]).last_hidden_state[0]
-            torch.testing.assert_close(ours, stock, atol=1e-5, rtol=1e-4)
+            reference = backbone.model.base_model(ids[None]).last_hidden_state[0]
+            torch.testing.assert_close(ours, reference, atol=1e-5, rtol=1e-4)
 
 
 def test_only_the_tokens_that_count_are_computed():
@@ -155,7 +160,7 @@ def test_pretrained_models_match(name):
     backbone = Backbone(load_model(name), load_tokenizer(name), CPU)
     tokenizer, rows = backbone.tokenizer, prompted(backbone.tokenizer)
     ours = backbone.word_logits(backbone.features(Batch.of(rows, CPU.device)))
-    torch.testing.assert_close(ours, stock_logits(backbone.model, tokenizer, rows), atol=2e-3, rtol=1e-4)
+    torch.testing.assert_close(ours, reference_logits(backbone.model, tokenizer, rows), atol=2e-3, rtol=1e-4)
     assert backbone.forward_pass.has_plain_decoder
     running = tokenizer(f"{TEXTS[0]}. It was good.")["input_ids"]
     assert rows[0].ids.tolist() == [*running[:-3], tokenizer.mask_token_id, *running[-2:]]

@@ -35,9 +35,9 @@ TEXTS, LABELS = tiny.reviews(16)
 )
 def test_gradients_are_autocasts_over_steps_and_passes(kernel, dtype):
     torch.manual_seed(0)
-    stock = nn.Linear(16, 8)
-    ours = copy.deepcopy(stock)
-    layers = {stock: stock, ours: kernel(ours)}
+    reference = nn.Linear(16, 8)
+    ours = copy.deepcopy(reference)
+    layers = {reference: reference, ours: kernel(ours)}
     for _ in range(2):
         passes, found = [torch.randn(rows, 16) for rows in (5, 3)], []
         for linear, layer in layers.items():
@@ -55,7 +55,7 @@ def test_gradients_are_autocasts_over_steps_and_passes(kernel, dtype):
 @needs_x86
 @pytest.mark.parametrize("kind", ["roberta", "distilbert"])
 @pytest.mark.parametrize("activation", ["gelu", "relu"])
-def test_prepacked_layers_give_the_stock_probabilities(make, monkeypatch, tmp_path, kind, activation):
+def test_prepacked_layers_give_the_reference_probabilities(make, monkeypatch, tmp_path, kind, activation):
     """In fp32, which every x86 has, and where no rounding can hide a slip."""
     setting = "activation" if kind == "distilbert" else "hidden_act"
     model = tiny.save_model(tmp_path, kind, **{setting: activation})
@@ -132,14 +132,14 @@ def test_bf16_is_prepacked_where_it_is_native_and_else_emulated(make, monkeypatc
 def test_a_search_before_training_is_emulated_too(make, monkeypatch):
     """Its backward passes would otherwise run in torch's own bf16, which is far slower on such a CPU."""
     monkeypatch.setattr(packed, "has_native_bf16", lambda device: False)
-    stock_shapes, forward = set(), nn.Linear.forward
+    reference_shapes, forward = set(), nn.Linear.forward
 
     def watched(linear, inputs):
-        stock_shapes.add(linear.weight.shape)
+        reference_shapes.add(linear.weight.shape)
         return forward(linear, inputs)
 
     monkeypatch.setattr(nn.Linear, "forward", watched)
     fitted = make("autoprompt", precision="bf16", device="cpu", search_rounds=1).fit(TEXTS, LABELS)
     feed_forward = fitted.network_.backbone.forward_pass.layers[0].intermediate.linear
-    assert stock_shapes  # The head reads only the masks, so it is left to torch.
-    assert feed_forward.weight.shape not in stock_shapes
+    assert reference_shapes  # The head reads only the masks, so it is left to torch.
+    assert feed_forward.weight.shape not in reference_shapes

@@ -36,7 +36,7 @@ def schedule(**changes):
 
 
 def textbook_training(model, examples, mask_id, epochs):
-    """The protocol written out on the stock model: logits into cross-entropy, clipping, warm-up, AdamW."""
+    """The protocol on Transformers' own model: cross-entropy, clipping, warm-up, AdamW."""
     spared = [p for name, p in model.named_parameters() if "bias" in name or "norm" in name.lower()]
     decayed = [p for p in model.parameters() if all(p is not other for other in spared)]
     groups = [{"params": decayed, "weight_decay": 0.5}, {"params": spared, "weight_decay": 0.0}]

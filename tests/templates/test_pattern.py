@@ -90,12 +90,12 @@ def test_a_template_that_fills_the_input_is_refused(tokenizer):
 
 @pytest.mark.parametrize("texts", [("the film",), ("the film", "a plot")])
 def test_plain_rows_are_framed_as_the_tokenizer_frames_them(tokenizer, texts):
-    row, stock = (
+    row, reference = (
         Pattern(tokenizer, FIELDS[: len(texts)], 64).encode([texts])[0],
         tokenizer(*texts),
     )
-    assert row.ids.tolist() == stock["input_ids"]
-    assert row.segments.tolist() == stock.get("token_type_ids", [0] * len(row))
+    assert row.ids.tolist() == reference["input_ids"]
+    assert row.segments.tolist() == reference.get("token_type_ids", [0] * len(row))
     assert (row.roles == Role.ANSWER).nonzero()[0].tolist() == [0]
 
 

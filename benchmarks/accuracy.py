@@ -1,0 +1,149 @@
+"""How accurate the default method is: beside SetFit, with no labels, and with several labels for a row."""
+
+from sklearn.metrics import f1_score
+
+import clozekit
+from clozekit.blend.views.reuse import reusing_features
+from clozekit.data.examples import Examples
+from clozekit.data.splits import stratified_sample
+from clozekit.metrics import indicator_matrix, multi_label_calibration_error
+from harness import (
+    NO_CLASS,
+    RECORDS,
+    ROOT,
+    SEEDS,
+    command,
+    folder,
+    main,
+    partly_labelled,
+    read,
+    recorded,
+    show_means,
+    shuffled,
+)
+from rival import FrozenE5, SetFit, nearest_names
+
+UNSEEN = ("complaints", "trec", "snips", "issue-types", "medical", "bbc-news")
+WELL_KNOWN = ("sst2", "trec", "tweet-emotion", "ag-news", "mnli-matched", "banking77")
+
+
+@command(methods=["blend"], tasks=["trec"], seeds=[13], k=1, test_rows=12, unlabelled=12)
+@reusing_features()
+def unseen(
+    methods=("setfit", "e5", "blend", "blend-labelled"),
+    tasks=UNSEEN,
+    seeds=SEEDS,
+    k=4,
+    test_rows=500,
+    unlabelled=1000,
+    out=ROOT / "results" / "unseen-tasks",
+):
+    """Macro F1 beside SetFit, on tasks that the default's models were not trained on.
+
+    Each method trains on 2K rows of each class. Ours, blend and best, also get unlabelled texts, unless the
+    name ends in "-labelled". The study resumes. Its times mean nothing, since runs share cached work.
+    """
+    estimators = {
+        # With its own defaults, SetFit takes hours for each run on the long texts.
+        "setfit": SetFit(max_steps=120, max_length=256, bf16=True),
+        "e5": FrozenE5(),
+        "blend": clozekit.FewShotClassifier(),
+        "best": clozekit.FewShotClassifier(effort="best"),
+    }
+    for task in tasks:
+        for name in methods:
+            study = clozekit.compare(
+                folder(task),
+                {name: estimators[name.removesuffix("-labelled")]},
+                k=k,
+                seeds=seeds,
+                max_test=test_rows,
+                metric="macro_f1",
+                unlabelled=0 if name.endswith("-labelled") else unlabelled,
+                out=out,
+            )
+    print(study)
+
+
+@command(methods=["quick"], tasks=["trec"], seeds=[13], k=1, test_rows=12)
+@reusing_features()
+def well_known(
+    methods=("setfit", "default"),
+    tasks=WELL_KNOWN,
+    seeds=SEEDS,
+    k=4,
+    test_rows=1000,
+    out=ROOT / "results" / "setfit",
+):
+    """Accuracy beside SetFit at its defaults, on well-known tasks with no unlabelled texts.
+
+    Each method trains on 2K rows of each class, or half as many on banking77. The study resumes.
+    """
+    for task in tasks:
+        has_many_classes = task == "banking77"
+        # As estimators rather than ids, ours get no prompt from the catalog.
+        estimators = {
+            "setfit": SetFit(max_steps=100 if has_many_classes else -1),  # It would take over 11,000.
+            "default": clozekit.FewShotClassifier(),
+            "quick": clozekit.FewShotClassifier(effort="quick"),
+        }
+        study = clozekit.compare(
+            folder(task),
+            {name: estimators[name] for name in methods},
+            k=k // 2 if has_many_classes else k,
+            seeds=seeds,
+            max_test=test_rows,
+            unlabelled=0,
+            out=out,
+        )
+    print(study)
+
+
+@command(tasks=["trec"], test_rows=12, unlabelled=12)
+def names(
+    methods=("zeroshot", "nearest-name", "blend"),
+    tasks=(*UNSEEN, "clinc150"),
+    test_rows=500,
+    unlabelled=1000,
+    out=RECORDS / "names.csv",
+):
+    """Macro F1 with no labels, from the classes' names and unlabelled texts."""
+
+    def run(task, method, test_rows, unlabelled):
+        if (task, method) == ("clinc150", "zeroshot"):  # Two of its names make the same label word.
+            return {"macro_f1": float("nan")}
+        rows = shuffled(task, "test").query(f"label != '{NO_CLASS}'")
+        test = Examples(("text",), [(text,) for text in rows["text"]], rows["label"].tolist())
+        classes, test = list(test.counts()), stratified_sample(test, test_rows)
+        texts = [text for (text,) in test.rows]
+        if method == "nearest-name":
+            predicted = nearest_names(classes, texts)
+        else:
+            kind = clozekit.FewShotClassifier if method == "blend" else clozekit.ZeroShotClassifier
+            predicted = kind(labels=classes).fit(partly_labelled(task, unlabelled)["text"]).predict(texts)
+        return {"macro_f1": f1_score(test.labels, predicted, average="macro")}
+
+    records = recorded(out, run, task=tasks, method=methods, test_rows=[test_rows], unlabelled=[unlabelled])
+    show_means(records, ["test_rows", "unlabelled", "method", "task"], ["macro_f1"])
+
+
+@command(seeds=[13], rows=12, test_rows=12)
+def multi_label(
+    tasks=("nlupp-banking",), seeds=SEEDS, rows=200, test_rows=1000, out=RECORDS / "multi_label.csv"
+):
+    """F1 and calibration where a row has any number of labels, after training on random rows."""
+
+    def run(task, rows, test_rows, seed):
+        train, test = read(task, "train").sample(rows, random_state=seed), read(task, "test")[:test_rows]
+        fitted = clozekit.FewShotClassifier(random_state=seed).fit(train["text"], train["labels"])
+        scores, classes = clozekit.evaluate(fitted, test["text"], test["labels"]), fitted.classes_.tolist()
+        gold = indicator_matrix([set(labels) & set(classes) for labels in test["labels"]], classes)
+        error = multi_label_calibration_error(fitted.predict_proba(test["text"]), gold)
+        return {"micro_f1": scores["micro_f1"], "macro_f1": scores["macro_f1"], "calibration_error": error}
+
+    records = recorded(out, run, task=tasks, rows=[rows], test_rows=[test_rows], seed=seeds)
+    show_means(records, ["task", "rows", "test_rows"], ["micro_f1", "macro_f1", "calibration_error"])
+
+
+if __name__ == "__main__":
+    main(globals())
