@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
+import torch
+from transformers import AutoModelForMaskedLM
 
 import clozekit
 import tiny
@@ -217,3 +220,29 @@ def test_a_model_of_format_1_can_be_saved_again_whole(method, tmp_path):
     assert (new.get_params(), new.prompt_) == (tiny.saved_settings(old), old.prompt_)
     assert getattr(new, "curve_", None) == getattr(old, "curve_", None)
     assert np.array_equal(new.predict_proba(TEXTS), old.predict_proba(TEXTS))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_weights_that_16_bits_hold_exactly_are_saved_so_and_trained_ones_are_not(
+    make, model, dtype, tmp_path
+):
+    source = shutil.copytree(model, tmp_path / "source")
+    AutoModelForMaskedLM.from_pretrained(source, dtype=dtype).save_pretrained(source)
+    fitted = make("manual", model=source, max_epochs=0).fit(TEXTS, LABELS)
+    fitted.network_.backbones[0].model.lm_head.dense.weight.data += 1e-6
+    fitted.save(tmp_path / "saved")
+
+    stored = safetensors.torch.load_file(tmp_path / "saved/model.safetensors")
+    assert [name for name, each in stored.items() if each.itemsize > 2] == ["lm_head.dense.weight"]
+    assert np.array_equal(clozekit.load(tmp_path / "saved").predict_proba(TEXTS), fitted.predict_proba(TEXTS))
+
+
+def test_the_card_and_an_export_name_each_base_model_its_licence_and_its_caveat(tiny_hub, tmp_path):
+    fitted = clozekit.FewShotClassifier(labels=["good", "bad"]).fit(TEXTS)
+    fitted.save("saved")
+    clozekit.export(fitted, "exported")
+    for folder in "saved", "exported":
+        lines = (tmp_path / folder / "README.md").read_text().splitlines()
+        rows = [next(line for line in lines if line.startswith(f"| [{name}]")) for name in fitted.models_]
+        assert all("`mit`" in row or "`apache-2.0`" in row for row in rows)
+        assert ["non-commercial" in row for row in rows] == ["deberta" in name for name in fitted.models_]

@@ -15,6 +15,7 @@ from huggingface_hub.utils import tqdm, validate_repo_id
 
 from clozekit import progress
 from clozekit.errors import InputError, first_line
+from clozekit.models.known import KNOWN_MODELS
 
 Name = str | os.PathLike[str]
 """A folder, or a hub name."""
@@ -104,6 +105,8 @@ def no_config(name: Name) -> InputError:
 @lru_cache
 def _commit(repository: str) -> str:
     """One process keeps to one commit of a hub model. The cache names a model's folder for its commit."""
+    if repository in KNOWN_MODELS:
+        return KNOWN_MODELS[repository].commit
     path = fetch(repository, "config.json") or fetch(repository, "modules.json")
     if path is None:
         raise no_config(repository)
@@ -116,8 +119,9 @@ def _cached(repository: str, file: str, commit: str) -> object:
 
 
 def _downloaded(name: Name, file: str) -> Path | None:
+    known = KNOWN_MODELS.get(os.fspath(name))
     try:
-        cached = _cached(os.fspath(name), file, "main")
+        cached = _cached(os.fspath(name), file, known.commit if known else "main")
     except errors.HFValidationError:  # It was a folder, which has gone since.
         return None
     return Path(cached) if isinstance(cached, str) else None

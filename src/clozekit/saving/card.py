@@ -1,16 +1,16 @@
 """A saved model's card. Of all that the user gave, it holds the classes' names alone."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from huggingface_hub import ModelCardData, metadata_load
 from yaml import YAMLError
 
 from clozekit import __version__
-from clozekit.blend.views.view import View, model_names
+from clozekit.blend.views.view import model_names
 from clozekit.metrics import wilson_interval
 from clozekit.models.hub import find_card, is_downloaded
+from clozekit.models.known import KNOWN_MODELS
 from clozekit.saving.privacy import privacy_notice
 from clozekit.text import printable
 
@@ -41,10 +41,6 @@ It gives {row} {answer} of {count:,} classes. clozekit {version} fitted it, with
 
 ## Base models
 
-It holds the weights of these models, or parts of them, so their licences apply to it.
-
-| Model | Licence, by its own card |
-|---|---|
 {bases}
 
 ## How to use it
@@ -65,17 +61,14 @@ clozekit serve MODEL
 """
 
 
-def model_card(estimator: Any, method: str, views: Sequence[View]) -> str:
-    """`views` are those of the estimator's network, if it has any."""
-    bases = model_names(views or [estimator])
-    on_hub = [name for name in bases if is_downloaded(name)]
+def model_card(estimator: Any, method: str) -> str:
+    on_hub = list(filter(_is_on_hub, _base_models(estimator)))
     metadata = ModelCardData(
         library_name="clozekit",
         pipeline_tag="text-classification",
         base_model=on_hub or None,
         tags=["few-shot"],
     )
-    titles = {name: f"[{name}](https://huggingface.co/{name})" for name in on_hub}
     is_pair = len(estimator.fields_) > 1
     return _CARD.format(
         metadata=metadata.to_yaml(),
@@ -87,9 +80,29 @@ def model_card(estimator: Any, method: str, views: Sequence[View]) -> str:
         classes=_classes(estimator.classes_.tolist()),
         accuracy=_accuracy(estimator),
         privacy=privacy_notice(estimator),
-        bases="\n".join(f"| {titles.get(name, _LOCAL)} | {_licence(name)} |" for name in bases),
+        bases=licences(estimator),
         example='("A text.", "Its partner.")' if is_pair else '"A text."',
     )
+
+
+def licences(estimator: Any) -> str:
+    """Return a Markdown table of the pretrained models that an estimator holds, with their licences."""
+    lines = [
+        "It holds the weights of these models, or parts of them, so their licences apply to it.\n",
+        "| Model | Licence, by its own card |\n|---|---|",
+    ]
+    for name in _base_models(estimator):
+        title = f"[{name}](https://huggingface.co/{name})" if _is_on_hub(name) else _LOCAL
+        lines.append(f"| {title} | {_licence(name)} |")
+    return "\n".join(lines)
+
+
+def _base_models(estimator: Any) -> list[str]:
+    return getattr(estimator, "models_", None) or model_names([estimator])
+
+
+def _is_on_hub(name: str) -> bool:
+    return name in KNOWN_MODELS or is_downloaded(name)
 
 
 def _classes(classes: list[Any]) -> str:
@@ -115,6 +128,8 @@ def _accuracy(estimator: Any) -> str:
 
 
 def _licence(name: str) -> str:
+    if known := KNOWN_MODELS.get(name):
+        return f"`{known.licence}`. **{known.caveat}**" if known.caveat else f"`{known.licence}`"
     try:
         metadata = (path := find_card(name)) and metadata_load(path)
     except (OSError, ValueError, YAMLError):  # Another model's broken card must not stop a save.

@@ -85,7 +85,7 @@ def save(estimator: Any, folder: Path, label_column: str | None = None) -> None:
         "settings": packer.pack_settings(estimator),
     }
     _check_that_it_would_load(estimator, contents, packer)
-    write_folder(folder, contents, packer, model_card(estimator, method, packer.views))
+    write_folder(folder, contents, packer, model_card(estimator, method))
 
 
 def restore(method: Any, contents: dict[str, Any], unpacker: Unpacker) -> Any:

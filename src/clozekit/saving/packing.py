@@ -36,7 +36,6 @@ class Packer:
     """`pack` sets a value's tensors and models aside, and `write` stores all of those."""
 
     def __init__(self) -> None:
-        self.views: list[View] = []
         self._tensors: dict[str, Tensor] = {}
         self._folders: dict[Backbone, str] = {}
         self._tokenizers: dict[str, Tokenizer] = {}
@@ -108,7 +107,9 @@ class Packer:
     def write(self, folder: Path) -> None:
         with quiet_transformers():
             for backbone, name in self._folders.items():
-                backbone.model.save_pretrained(folder / name)
+                backbone.model.save_pretrained(
+                    folder / name, state_dict=_compact(backbone.model.state_dict())
+                )
                 backbone.tokenizer.save_pretrained(folder / name)
         for file, tokenizer in self._tokenizers.items():
             (folder / file).write_text(tokenizer.to_str(), encoding="utf-8")
@@ -141,7 +142,6 @@ class Packer:
     def _view(self, view: View, place: str) -> dict[str, Any]:
         if (name := registry.views.id_of(type(view))) is None:
             raise registry.unregistered(type(view))
-        self.views.append(view)
         names = view_names(view)
         return {
             "id": name,
@@ -217,6 +217,17 @@ class Unpacker:
         if name not in self._backbones:
             self._backbones[name] = self._open_backbone(name, kind)
         return self._backbones[name]
+
+
+def _compact(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return each tensor in 16 bits if that is exact, as it is for many pretrained models. Ties are kept."""
+
+    def narrowest(tensor: Tensor) -> Tensor:
+        narrow = (tensor.to(dtype) for dtype in (torch.float16, torch.bfloat16) if tensor.is_floating_point())
+        return next((each for each in narrow if each.to(tensor.dtype).equal(tensor)), tensor)
+
+    by_address = {(tensor.data_ptr(), tensor.shape): narrowest(tensor) for tensor in weights.values()}
+    return {name: by_address[tensor.data_ptr(), tensor.shape] for name, tensor in weights.items()}
 
 
 def _is_local_path(name: str, setting: Any) -> bool:

@@ -22,13 +22,12 @@ from clozekit.models.backbone import Backbone
 from clozekit.models.batch import Batch
 from clozekit.models.checkpoint import explained, load_embedder
 from clozekit.models.hub import find_weights, is_folder, model_revision
+from clozekit.models.known import known_prompt
 from clozekit.models.task import Task
 from clozekit.models.training import Schedule
 from clozekit.runtime.encoder import Floats, Reader
 from clozekit.runtime.views import Embedding
 from clozekit.templates.pattern import Pattern
-
-DEFAULT_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
 
 
 @dataclass(eq=False, repr=False)
@@ -42,7 +41,7 @@ class EmbeddingView(View):
     model : str or path
         A sentence embedding model: a hub name or a folder.
     prompt : str, optional
-        What goes before each text, for a model that needs it and does not say so itself.
+        What goes before each text. By default the model's own, or for one of the e5 family "query: ".
     frozen : bool, default=False
         Never tune it. Otherwise it is tuned unless the effort is "quick".
     """
@@ -61,7 +60,9 @@ class EmbeddingView(View):
             return Backbone(model, tokenizer, task.hardware)
 
         self.embedder_ = frozen_backbone(self, task.hardware, load) if self.frozen else load()
-        self.prompt_ = description.prompt if self.prompt is None else self.prompt
+        self.prompt_ = (
+            (description.prompt or known_prompt(self.model)) if self.prompt is None else self.prompt
+        )
         self.lower_case_ = description.lower_case
         self.pooling_ = description.pooling
         self.max_length_, self.max_windows_ = task.max_length, task.max_windows

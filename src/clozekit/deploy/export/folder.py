@@ -38,14 +38,12 @@ def check_replaceable(folder: Path) -> None:
             )
 
 
-def write_code(folder: Path, method: str, precision: str, privacy: str) -> None:
-    """The scripts, their requirements, and the part of this package that they run."""
-    values = {name: version(name) for name in ("numpy", "onnxruntime", "tokenizers")}
+def write_code(folder: Path, **values: str) -> None:
+    """Write the scripts, their requirements and the code that they run. `values` fill their templates."""
+    values |= {name: version(name) for name in ("numpy", "onnxruntime", "tokenizers")}
     values |= {"clozekit": __version__, "python": "{}.{}".format(*sys.version_info)}
     for path in Path(__file__).with_name("templates").glob("*.template"):
-        text = Template(path.read_text(encoding="utf-8")).substitute(
-            values, method=method, precision=precision, privacy=privacy
-        )
+        text = Template(path.read_text(encoding="utf-8")).substitute(values)
         (folder / path.stem).write_bytes(text.encode())
     for path in _copied_files():
         target = folder / PACKAGE / path.relative_to(_SOURCE)

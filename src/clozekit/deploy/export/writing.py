@@ -26,6 +26,7 @@ from clozekit.models.backbone import Backbone
 from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.exported import ExportedModel
 from clozekit.runtime.manifest import MODEL_FOLDER, task_state
+from clozekit.saving.card import licences
 from clozekit.saving.privacy import privacy_notice, stored_review
 
 _ROWS_AT_ONCE = 256
@@ -120,7 +121,13 @@ def write_export(classifier: Any, folder: Path, precision: str, texts: Any) -> C
             "network": write_network(original.network_, Writer(model_folder, precision)),
             "review": _write_review(original, model_folder),
         }
-        write_code(draft, method, precision, privacy_notice(original))
+        write_code(
+            draft,
+            method=method,
+            precision=precision,
+            privacy=privacy_notice(original),
+            licences=licences(original),
+        )
         write_manifest(draft, contents)
         return compare(original, ExportedModel(draft, torch.get_num_threads()), rows)
 
