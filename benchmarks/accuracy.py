@@ -1,11 +1,15 @@
 """How accurate the default method is: beside SetFit, with no labels, and with several labels for a row."""
 
+from dataclasses import replace
+from unittest.mock import patch
+
 from sklearn.metrics import f1_score
 
 import clozekit
 from clozekit.blend.views.reuse import reusing_features
 from clozekit.data.examples import Examples
 from clozekit.data.splits import stratified_sample
+from clozekit.io.sources.datasets import load_dataset
 from clozekit.metrics import indicator_matrix, multi_label_calibration_error
 from harness import (
     NO_CLASS,
@@ -26,9 +30,16 @@ from rival import FrozenE5, SetFit, nearest_names
 UNSEEN = ("complaints", "trec", "snips", "issue-types", "medical", "bbc-news")
 WELL_KNOWN = ("sst2", "trec", "tweet-emotion", "ag-news", "mnli-matched", "banking77")
 
+# SetFit's stored runs take many hours to repeat, and were drawn from pools that keep their near repeats. A
+# study now passes over those, and so would take the stored runs for runs on other data.
+on_the_stored_splits = patch(
+    "clozekit.study.planning.design.load_dataset", lambda *given: replace(load_dataset(*given), groups=None)
+)
+
 
 @command(methods=["blend"], tasks=["trec"], seeds=[13], k=1, test_rows=12, unlabelled=12)
 @reusing_features()
+@on_the_stored_splits
 def unseen(
     methods=("setfit", "e5", "blend", "blend-labelled"),
     tasks=UNSEEN,
@@ -67,6 +78,7 @@ def unseen(
 
 @command(methods=["quick"], tasks=["trec"], seeds=[13], k=1, test_rows=12)
 @reusing_features()
+@on_the_stored_splits
 def well_known(
     methods=("setfit", "default"),
     tasks=WELL_KNOWN,
