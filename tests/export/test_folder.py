@@ -137,6 +137,11 @@ def test_an_export_explains_as_the_estimator_does(quick, deployed, predict):
     assert_same(predict("\n".join(TEXTS).encode(), "--explain")[1], quick.explanations(TEXTS))
 
 
+def test_a_blank_line_needs_review_as_a_blank_row_does(predict):
+    _, answers, _ = predict(b" \n", "--target-accuracy", "0.9")
+    assert answers == [{"prediction": None, "confidence": None, "needs_review": True}]
+
+
 def test_lines_may_be_json_and_may_ask_for_review(quick, predict):
     texts = ["good\nfilm", "zzz \ud800", *TEXTS]
     _, answers, errors = predict(

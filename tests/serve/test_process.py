@@ -9,6 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import tiny
@@ -103,6 +104,20 @@ def test_the_command_serves_a_saved_model_with_the_token_from_the_environment(
     assert answered.json() == {"predictions": clf.answer(body["texts"]).records()}
     assert described.json()["classes"] == ["negative", "positive"]
     assert described.json()["limits"]["max_texts"] == 7
+
+
+def test_the_command_explains_with_examples_and_keeps_within_its_open_files(serve, tmp_path, monkeypatch):
+    texts, labels = tiny.reviews(8)
+    pd.DataFrame({"text": texts, "label": labels}).to_csv(tmp_path / "examples.csv", index=False)
+    monkeypatch.setattr(
+        os, "sysconf", lambda name, real=os.sysconf: 256 if name == "SC_OPEN_MAX" else real(name)
+    )
+    [answer], limits = serve(
+        lambda client: (client.predictions(texts[:1], explain=True), client.get("/model").json()["limits"]),
+        *(Path(__file__).parents[1] / "formats/model-3/static", "--examples", tmp_path / "examples.csv"),
+    )
+    assert answer["examples"][0] == {"text": texts[0], "label": labels[0]}
+    assert limits["max_idle"] == 128
 
 
 def test_mistakes_are_found_before_the_model_loads(cli, tmp_path, monkeypatch):

@@ -12,9 +12,10 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 import tiny
+from clozekit import InputError
 from serving import Lengths, running
 
-TEXTS = ["the film is good", "a dull plot", "体育 \x00 🙂", "very " * 300]
+TEXTS = ["the film is good", "a dull plot", "体育 \x00 🙂", "very " * 300, "half an emoji \ud83d"]
 JSON = {"Content-Type": "application/json"}
 
 
@@ -31,17 +32,24 @@ def test_answers_are_the_classifiers_own(make, monkeypatch):
     with running(clf) as client:
         answers = client.predictions(TEXTS)
         reviewed = client.predictions(TEXTS, target_accuracy=0.7)
+        explained = client.predictions(TEXTS[:2], explain=True)
         at_root = InferenceClient(client.url, token="unused").text_classification(TEXTS[0])
         top = InferenceClient(f"{client.url}/predict", token="unused").text_classification(TEXTS[1], top_k=1)
-    assert [list(each) for each in answers] == [["prediction", "confidence"]] * 4
+    assert [list(each) for each in answers] == [["prediction", "confidence"]] * 5
     assert [each["prediction"] for each in answers] == clf.predict(TEXTS).tolist()
     assert [each["confidence"] for each in answers] == pytest.approx(probabilities.max(1), abs=1e-4)
     assert [each["needs_review"] for each in reviewed] == clf.needs_review(TEXTS, 0.7).tolist()
+    assert explained == clf.explanations(TEXTS[:2])
     assert at_root[0].label == answers[0]["prediction"]
     assert {each.label: each.score for each in at_root} == pytest.approx(
         dict(zip(clf.classes_, probabilities[0], strict=True)), abs=1e-4
     )
     assert [each.label for each in top] == [answers[1]["prediction"]]
+
+
+def test_strict_needs_a_target_in_python_too(make):
+    with pytest.raises(InputError, match="strict needs a target"):
+        make("blend", effort="quick").fit(*tiny.reviews(8)).answer(TEXTS, strict=True)
 
 
 def test_several_labels_that_are_numbers(make):
@@ -53,6 +61,7 @@ def test_several_labels_that_are_numbers(make):
     clf = make("blend", max_epochs=0).fit(texts, sets)
     with running(clf) as client:
         assert [each["prediction"] for each in client.predictions(texts)] == clf.predict(texts)
+        assert client.metric("clozekit_predictions_total") == sum(map(len, clf.predict(texts)))
         [scores] = client.post({"inputs": texts[0], "parameters": {"function_to_apply": "sigmoid"}}).json()
         assert {each["label"] for each in scores} == {"1", "2"}
         assert client.get("/model").json()["multi_label"] is True
@@ -80,7 +89,10 @@ def test_a_list_of_inputs_and_an_empty_list(server):
         ('{"texts": "secret"}', "texts: Input should be a valid list"),
         ('{"texts": ["secret", 5]}', "texts.1: Input should be a valid string"),
         ('{"texts": ["secret", " "]}', "texts.1: The text is blank"),
-        ('{"texts": ["secret \\ud83d"]}', "texts.0"),
+        ('{"texts": ["secret", ""]}', "texts.1: The text is blank"),
+        ('{"texts": ["secret"], "strict": true}', "strict needs a target_accuracy"),
+        ('{"texts": ["secret"], "ids": [1, 2]}', "1 texts, but 2 ids"),
+        ('{"texts": ["secret"], "ids": [true]}', "ids.0: Input should be a valid integer"),
         ('{"texts": [["secret", "b"]]}', "texts.0"),
         ('{"texts": ["secret", "b", "c", "d", "e", "f"]}', "at most 5 items"),
         ('{"inputs": ["secret", "b", "c", "d", "e", "f"]}', "inputs: List should have at most 5 items"),
@@ -100,6 +112,46 @@ def test_a_wrong_body_is_explained_and_not_quoted(server, body, words):
     assert response.status_code == 422
     assert words in response.json()["detail"]
     assert "secret" not in response.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_body_of_very_many_values_is_refused_before_it_is_parsed(encoding):
+    keys = dict.fromkeys(map(str, range(2000)), "\u2022")
+    with running(Lengths(), max_texts=5) as client:
+
+        def post(body):
+            return client.post(data=json.dumps(body, ensure_ascii=False).encode(encoding), headers=JSON)
+
+        for body in (
+            {"texts": ["a\\", 'b"']} | keys,
+            {"inputs": "a", "parameters": keys},
+            {"inputs": "a", "options": keys},
+            {"texts": [[]] * 2000},
+        ):
+            assert post(body).json() == {"detail": "The body has too many values. Send at most 5 texts."}
+        assert post({"texts": ["a\\", json.dumps([keys] * 3), ",[{" * 2000]}).status_code == 200
+
+
+def test_ids_come_back_as_they_were_sent(server):
+    ids = ["007", 2**70, "007", "\ud83d"]
+    assert server.predictions([*TEXTS[:3], "a"], ids=ids) == [
+        {"id": key} | each for key, each in zip(ids, server.predictions([*TEXTS[:3], "a"]), strict=True)
+    ]
+
+
+def test_metrics_count_predictions_by_class_and_reviews_by_reason():
+    with running(Lengths()) as client:
+        answers = client.predictions(["a", "zzz", "b" * 60, "b" * 70], target_accuracy=0.9)
+        assert [list(each) for each in answers] == [["prediction", "confidence", "needs_review"]] * 4
+        client.post({"inputs": "a"})
+        counts = [
+            client.metric("clozekit_predictions_total", **{"class": name}) for name in ("long", "short")
+        ]
+        assert counts == [2, 3]
+        assert [client.metric("clozekit_needs_review_total", reason=why) for why in ("unsure", "novel")] == [
+            2,
+            1,
+        ]
 
 
 def test_a_body_that_is_not_json(server):

@@ -37,13 +37,18 @@ class Lengths:
 
     def answer(self, X, target_accuracy, strict):
         probabilities = self.predict_proba(X)
-        flags = None if target_accuracy is None else probabilities.max(1) < target_accuracy
-        return Answers.of(self, probabilities, flags)
+        answers = Answers.of(self, probabilities)
+        if target_accuracy is None:
+            return answers
+        reasons = ["unsure" if each < target_accuracy else None for each in answers.confidence]
+        return Answers.joined(
+            [answers], ["novel" if row == ("zzz",) else why for row, why in zip(X, reasons, strict=True)]
+        )
 
 
 class Client:
-    def __init__(self, port):
-        self.port, self.url = port, f"http://127.0.0.1:{port}"
+    def __init__(self, port, server=None):
+        self.port, self.url, self.server = port, f"http://127.0.0.1:{port}", server
 
     def request(self, method, path, **options):
         with requests.Session() as session:
@@ -84,9 +89,9 @@ def running(model, token=None, **limits):
     from clozekit.web.serve.server import http_server
     from clozekit.web.serve.settings import Limits
 
-    server = http_server(build_app(model, Limits(**limits), token))
+    server = http_server(build_app(model, Limits(**limits), token), Limits(**limits))
     with listening("127.0.0.1", 0) as listener:
-        client = Client(listener.getsockname()[1])
+        client = Client(listener.getsockname()[1], server)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

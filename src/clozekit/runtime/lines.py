@@ -34,7 +34,7 @@ def main(load: Callable[[int | None], ExportedModel], arguments: list[str] | Non
         blank = dict.fromkeys(["prediction", "confidence"])
         if options.target_accuracy is not None:
             print(model.review_cutoff(options.target_accuracy).message, file=sys.stderr)
-            blank["needs_review"] = None
+            blank["needs_review"] = True
         if options.explain:
             blank |= dict.fromkeys(["runner_up", "reason", "words"])
         for rows in _rows(cast(BufferedIOBase, sys.stdin.buffer), len(model.fields_), options.json):

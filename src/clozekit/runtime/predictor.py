@@ -98,6 +98,8 @@ class Predictor:
             As in `needs_review`.
         """
         if target_accuracy is None:
+            if strict:
+                raise InputError("strict needs a target_accuracy, such as 0.95.")
             return Answers.of(self, self.predict_proba(X))
         review = self._review()
         cutoff = review.cutoff(target_accuracy, strict)

@@ -1,5 +1,6 @@
 """The server's routes."""
 
+import json
 import logging
 import traceback
 from dataclasses import asdict
@@ -14,6 +15,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from clozekit import __version__
 from clozekit.errors import InputError
+from clozekit.runtime.explain import ExampleIndex
+from clozekit.runtime.predictor import Predictor
 from clozekit.web.serve.batching import Batcher, Job, QueueFullError
 from clozekit.web.serve.bodies import (
     InputsRequest,
@@ -27,13 +30,15 @@ from clozekit.web.serve.bodies import (
 )
 from clozekit.web.serve.gate import DOCS_FILES, Gate
 from clozekit.web.serve.metrics import Metrics
-from clozekit.web.serve.questions import Model
+from clozekit.web.serve.questions import Record
 from clozekit.web.serve.settings import Limits
 
 log = logging.getLogger("uvicorn.error")
 
 
-def build_app(model: Model, limits: Limits, token: str | None = None) -> FastAPI:
+def build_app(
+    model: Predictor, limits: Limits, token: str | None = None, examples: ExampleIndex | None = None
+) -> FastAPI:
     # FastAPI's own /docs would load Swagger UI from a CDN.
     app = FastAPIOffline(
         title="clozekit",
@@ -42,28 +47,28 @@ def build_app(model: Model, limits: Limits, token: str | None = None) -> FastAPI
         redoc_url=None,
         static_url=DOCS_FILES,
     )
-    metrics = Metrics()
+    metrics = Metrics(model.classes_.tolist())
     batcher = Batcher(model, limits.max_queue, metrics)
-    app.add_middleware(Gate, token=token, max_bytes=limits.max_bytes, metrics=metrics)
+    app.add_middleware(Gate, token=token, limits=limits, metrics=metrics)
     # The gate checks the token. This only tells the OpenAPI document of it.
     security = [Depends(HTTPBearer(auto_error=False))] if token else []
     either_form: Any = request_type(len(model.fields_), limits.max_texts)
-    examples: Any = request_examples(len(model.fields_))
+    bodies: Any = request_examples(len(model.fields_))
 
     @app.post("/", include_in_schema=False)  # Hugging Face's client posts to the address that it is given.
     @app.post("/predict", dependencies=security, responses=_responses(limits))
     async def predict(
-        body: Annotated[either_form, Body(openapi_examples=examples)], request: Request
+        body: Annotated[either_form, Body(openapi_examples=bodies)], request: Request
     ) -> Response:
         """Classify each text, or each pair. The answers come in the same order."""
         if isinstance(body, InputsRequest):
             _check_function(body.parameters, model)
-            return JSONResponse(await _results(batcher, body, request))
-        predictions = await _results(batcher, body, request)
-        for each in predictions:
-            metrics.confidence.observe(each["confidence"])
-            metrics.needs_review.inc(each.get("needs_review", False))
-        return JSONResponse({"predictions": predictions})
+        job = Job(body.question(examples), body.rows(), len(await request.body()), request.is_disconnected)
+        # In ASCII, since an id may hold half an emoji, which UTF-8 cannot.
+        answer = json.dumps(
+            body.response(await _records(batcher, job)), separators=(",", ":"), allow_nan=False
+        )
+        return Response(answer, media_type="application/json")
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -90,16 +95,15 @@ def build_app(model: Model, limits: Limits, token: str | None = None) -> FastAPI
         return RedirectResponse("docs")
 
     @app.exception_handler(RequestValidationError)
-    async def explain(request: Request, error: RequestValidationError) -> Response:
+    async def refuse(request: Request, error: RequestValidationError) -> Response:
         return JSONResponse({"detail": explanation(error.errors())}, 422)
 
     return app
 
 
-async def _results(batcher: Batcher, body: Any, request: Request) -> list[Any]:
-    if not (rows := body.rows()):
+async def _records(batcher: Batcher, job: Job) -> list[Record]:
+    if not job.rows:
         return []
-    job = Job(body.question(), rows, len(await request.body()), request.is_disconnected)
     try:
         return await batcher.submit(job)
     except QueueFullError:
@@ -113,7 +117,7 @@ async def _results(batcher: Batcher, body: Any, request: Request) -> list[Any]:
         raise HTTPException(500, f"The model failed on this request ({type(error).__name__}).") from None
 
 
-def _check_function(parameters: Parameters | None, model: Model) -> None:
+def _check_function(parameters: Parameters | None, model: Predictor) -> None:
     own = "sigmoid" if model.multi_label_ else "softmax"
     if parameters and parameters.function_to_apply not in (None, own):
         raise HTTPException(422, f"parameters.function_to_apply: This model's scores come from {own}.")

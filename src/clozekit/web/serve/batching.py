@@ -9,10 +9,11 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
+from clozekit.runtime.predictor import Predictor
+from clozekit.runtime.rows import Row
 from clozekit.web.serve.metrics import Metrics
-from clozekit.web.serve.questions import Model, Question, Row
+from clozekit.web.serve.questions import Question, Record
 
 _ROWS_IN_BATCH = 256
 """Requests join a batch up to this size. More would only delay the first of them."""
@@ -32,7 +33,7 @@ class Job:
     rows: list[Row]
     body_bytes: int
     is_abandoned: Callable[[], Awaitable[bool]]
-    results: asyncio.Future[list[Any]] = field(default_factory=asyncio.Future)
+    results: asyncio.Future[list[Record]] = field(default_factory=asyncio.Future)
 
     @property
     def places(self) -> int:
@@ -43,7 +44,7 @@ class Job:
 class Batcher:
     """Only the model runs outside the event loop, so the queue needs no lock."""
 
-    def __init__(self, model: Model, max_queue: int, metrics: Metrics) -> None:
+    def __init__(self, model: Predictor, max_queue: int, metrics: Metrics) -> None:
         self._model, self._max_queue, self._metrics = model, max_queue, metrics
         self._queue: deque[Job] = deque()
         self._places = 0
@@ -52,7 +53,7 @@ class Batcher:
         self._thread = ThreadPoolExecutor(1, "model")
         metrics.queue.set_function(lambda: self._places)
 
-    async def submit(self, job: Job) -> list[Any]:
+    async def submit(self, job: Job) -> list[Record]:
         """A result for each row. An empty queue takes any job, so that none is refused for ever."""
         if self._queue and self._places + job.places > self._max_queue:
             raise QueueFullError
@@ -107,6 +108,7 @@ class Batcher:
                 answered = await asyncio.wrap_future(
                     self._thread.submit(batch[0].question.ask, self._model, rows)
                 )
+            self._metrics.count(answered)
         except Exception as error:
             if len(batch) == 1:
                 batch[0].results.set_exception(error)

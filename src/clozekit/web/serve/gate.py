@@ -1,6 +1,7 @@
-"""What every request passes first: the token, the limit on its body, and the count for the metrics."""
+"""What every request passes first: the token, the limits on its body, and the count for the metrics."""
 
 import asyncio
+import json
 import time
 from contextlib import suppress
 from hmac import compare_digest
@@ -11,6 +12,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clozekit.web.serve.metrics import Metrics
+from clozekit.web.serve.settings import Limits
 
 DOCS_FILES = "/docs/files"
 """The folder of the script and the style sheet of /docs."""
@@ -23,8 +25,8 @@ _LINGER_SECONDS = 5
 class Gate:
     """ASGI middleware. FastAPI would read a whole body before it ran a dependency that checks the token."""
 
-    def __init__(self, app: ASGIApp, token: str | None, max_bytes: int, metrics: Metrics) -> None:
-        self._app, self._token, self._max_bytes, self._metrics = app, token, max_bytes, metrics
+    def __init__(self, app: ASGIApp, token: str | None, limits: Limits, metrics: Metrics) -> None:
+        self._app, self._token, self._limits, self._metrics = app, token, limits, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -57,21 +59,39 @@ class Gate:
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
 
     def _check_size(self, size: int) -> None:
-        if size > self._max_bytes:
-            raise HTTPException(413, f"The body is over the limit of {self._max_bytes:,} bytes. Send less.")
+        if size > (most := self._limits.max_bytes):
+            raise HTTPException(413, f"The body is over the limit of {most:,} bytes. Send less.")
+
+    def _check_values(self, body: bytes) -> None:
+        """Parsing and checking a value takes up to a thousand times its size, and holds up other requests."""
+        texts = self._limits.max_texts
+        if _has_more_values(body, 1000 + 10 * texts):
+            raise HTTPException(422, f"The body has too many values. Send at most {texts:,} texts.")
 
     def _limited(self, receive: Receive) -> Receive:
         """A body that comes in chunks states no length, so it is measured as it is read."""
+        chunks: list[bytes] = []
         size = 0
 
         async def measuring_receive() -> Message:
             nonlocal size
             message = await receive()
-            size += len(message.get("body", b""))
+            chunks.append(message.get("body", b""))
+            size += len(chunks[-1])
             self._check_size(size)
+            if not message.get("more_body"):
+                self._check_values(b"".join(chunks))
+                chunks.clear()
             return message
 
         return measuring_receive
+
+
+def _has_more_values(body: bytes, most: int) -> bool:
+    """Whether the JSON has more than `most` commas and opening brackets outside its strings."""
+    text = body.decode(json.detect_encoding(body), "replace").replace("\\\\", "").replace('\\"', "")
+    outside = "".join(text.split('"', 4 * most)[::2])  # A key and its value have four quotes at most.
+    return sum(map(outside.count, ",[{")) > most
 
 
 def _route(path: str) -> str:

@@ -1,55 +1,58 @@
 """What a request asks of the model about each of its rows. Requests with equal questions share a batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
 from clozekit.runtime.answers import Answers
+from clozekit.runtime.explain import ExampleIndex
+from clozekit.runtime.predictor import Predictor
+from clozekit.runtime.rows import Row
 
-Row = tuple[str, ...]
-
-
-class Model(Protocol):
-    """A fitted estimator, or an exported model."""
-
-    classes_: Any
-    fields_: tuple[str, ...]
-    multi_label_: bool
-
-    def predict_proba(self, X: Any) -> Any: ...
-
-    def answer(self, X: Any, target_accuracy: float | None, strict: bool) -> Answers: ...
+Record = dict[str, Any]
+"""A row's "prediction" and "confidence", with whatever else was asked."""
 
 
 class Question(Protocol):
-    def ask(self, model: Model, rows: list[Row]) -> list[Any]:
-        """A result for each row."""
+    def ask(self, model: Predictor, rows: list[Row]) -> list[Record]:
+        """Return a record for each row."""
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """The prediction and its confidence. With a target, also whether the row needs review."""
+    """With a target, it adds whether each row needs review, and the "reason"."""
 
     target_accuracy: float | None = None
     strict: bool = False
 
-    def ask(self, model: Model, rows: list[Row]) -> list[dict[str, Any]]:
-        return model.answer(rows, self.target_accuracy, self.strict).records()
+    def ask(self, model: Predictor, rows: list[Row]) -> list[Record]:
+        answers = model.answer(rows, self.target_accuracy, self.strict)
+        if answers.reason is None:
+            return answers.records()
+        return [each | {"reason": why} for each, why in zip(answers.records(), answers.reason, strict=True)]
+
+
+@dataclass(frozen=True)
+class Explanations(Predictions):
+    examples: ExampleIndex | None = field(default=None, compare=False)
+
+    def ask(self, model: Predictor, rows: list[Row]) -> list[Record]:
+        return model.explanations(rows, self.target_accuracy, self.strict, self.examples)
 
 
 @dataclass(frozen=True)
 class Scores:
-    """The likeliest classes with their probabilities, as Hugging Face's text classification lists them."""
+    """It adds the likeliest classes' "scores", as Hugging Face's text classification lists them."""
 
     top_k: int | None = None
 
-    def ask(self, model: Model, rows: list[Row]) -> list[list[dict[str, Any]]]:
-        labels = [str(label) for label in model.classes_.tolist()]
-        return [
-            [
-                {"label": labels[column], "score": float(probabilities[column])}
-                for column in np.argsort(-probabilities, kind="stable")[: self.top_k]
+    def ask(self, model: Predictor, rows: list[Row]) -> list[Record]:
+        labels, probabilities = list(map(str, model.classes_.tolist())), model.predict_proba(rows)
+        records = Answers.of(model, probabilities).records()
+        for record, row in zip(records, probabilities, strict=True):
+            likeliest = np.argsort(-row, kind="stable")[: self.top_k]
+            record["scores"] = [
+                {"label": labels[column], "score": float(row[column])} for column in likeliest
             ]
-            for probabilities in model.predict_proba(rows)
-        ]
+        return records

@@ -13,6 +13,8 @@ HELP = {
     "max_bytes": "The largest request body. A larger one gets status 413.",
     "max_texts": "The most texts in one request. More get status 422.",
     "max_queue": "The most texts that may wait for the model. Further requests get status 503.",
+    "max_idle": "The most connections that may be idle or still sending. Beyond it the oldest is closed.",
+    "read_timeout": "The seconds that a client has to send a whole request, or to read its answer.",
 }
 """For the options of both `clozekit serve` and an export's `serve.py`."""
 
@@ -22,6 +24,8 @@ class Limits:
     max_bytes: int = 4_000_000
     max_texts: int = 1000
     max_queue: int = 4000
+    max_idle: int = 1000
+    read_timeout: int = 20
 
     def __post_init__(self) -> None:
         for name, limit in asdict(self).items():
