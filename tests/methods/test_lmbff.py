@@ -8,8 +8,7 @@ import transformers
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.methods.lmbff_demonstrations import Pool
-from clozekit.methods.lmbff_search import generate_templates
+from clozekit.methods.lmbff import Pool, generate_templates
 from clozekit.templates.pattern import Pattern
 
 TEXTS, LABELS = tiny.reviews(16)

@@ -22,8 +22,10 @@ from clozekit.models.backbone import Backbone
 from clozekit.models.batch import Batch
 from clozekit.models.networks.cloze import ClozePrompt
 from clozekit.models.objective import Labelled
+from clozekit.models.task import Task
 from clozekit.runtime.encoder import passes
 from clozekit.runtime.tokens import Role
+from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import Verbalizer
 
 VALIDATION_ROWS_PER_TRAINING_ROW = 4
@@ -101,7 +103,51 @@ def _loss_and_gradients(
 
 @inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
-class AutoPromptClassifier(PromptClassifier):
+class SearchedPromptClassifier(PromptClassifier):
+    """The base of a method that searches for some of a prompt's tokens before it trains.
+
+    Parameters
+    ----------
+    n_candidates : int, default=10
+        Tokens that are tried in a round.
+    search_rows : int, default=32
+        Training rows that a round scores, so that its cost does not grow with their number.
+    """
+
+    n_candidates: int = number(10, at_least=1)
+    search_rows: int = number(32, at_least=1)
+
+    _searched_role: ClassVar[Role]
+
+    def fit(
+        self,
+        X: Texts,
+        y: Labels,
+        validation: Validation | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Search for a prompt with the model frozen, and then fine-tune the model with it."""
+        task, role = self.check_input(X, y, validation, sample_weight), self._searched_role
+        with self.fitting(task):
+            backbone = task.load(self.model)
+            pattern = task.pattern(backbone, self.initial_triggers(backbone))
+            examples, held_out = task.split(pattern)
+            ids, verbalizer = self._search(task, backbone, pattern, examples, held_out)
+            examples, held_out = examples.with_ids(role, ids), held_out and held_out.with_ids(role, ids)
+            self.network_ = prompt = self.make_prompt(backbone, pattern.with_ids(role, ids), verbalizer)
+            self.curve_ = self.train_prompt(prompt, examples, held_out)
+        return self
+
+    def _search(
+        self, task: Task, backbone: Backbone, pattern: Pattern, examples: Labelled, held_out: Labelled | None
+    ) -> tuple[list[int], Verbalizer]:
+        """Return the ids of the tokens in the searched role, and the label words."""
+        raise NotImplementedError
+
+
+@inherit_docs
+@dataclass(eq=False, repr=False, kw_only=True)
+class AutoPromptClassifier(SearchedPromptClassifier):
     """Searches for label words, then for trigger tokens, and then fine-tunes with that prompt.
 
     Parameters
@@ -115,12 +161,8 @@ class AutoPromptClassifier(PromptClassifier):
         The number of trigger tokens.
     n_label_words : int, default=1
         The number of words to find for each class.
-    n_candidates : int, default=10
-        Tokens that are tried in a round.
     search_rounds : int, default=20
         Rounds of the search for triggers. Each tries one position.
-    search_rows : int, default=32
-        Training rows that a round scores, so that its cost does not grow with their number.
     label_search_on_validation : bool, default=False
         Whether the search for label words sees the validation rows too.
 
@@ -145,54 +187,33 @@ class AutoPromptClassifier(PromptClassifier):
 
     n_triggers: int = number(10, at_least=1)
     n_label_words: int = number(1, at_least=1)
-    n_candidates: int = number(10, at_least=1)
     search_rounds: int = number(20, at_least=0)
-    search_rows: int = number(32, at_least=1)
     label_search_on_validation: bool = False
 
     takes_triggers: ClassVar[bool] = True
     """So `check_input` wants a template with {triggers}, and by default takes one."""
     searches_label_words: ClassVar[bool] = True
+    _searched_role: ClassVar[Role] = Role.TRIGGER
 
-    def fit(
-        self,
-        X: Texts,
-        y: Labels,
-        validation: Validation | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Search for a prompt with the model frozen, and then fine-tune the model with it."""
-        task = self.check_input(X, y, validation, sample_weight)
-        with self.fitting(task):
-            backbone = task.load(self.model)
-            pattern = task.pattern(backbone, self.initial_triggers(backbone))
-            examples, held_out = task.split(pattern)
-
-            # 1. Label words, while the triggers are still masks.
-            if task.given_words:
-                verbalizer = Verbalizer.from_words(task.given_words, pattern)
-            else:
-                searched = examples + held_out if held_out and self.label_search_on_validation else examples
-                tokens = search_label_words(backbone, searched, self.n_label_words)
-                verbalizer = Verbalizer.from_tokens(task.classes.tolist(), tokens, pattern)
-
-            # 2. Triggers.
-            triggers = search_triggers(
-                ClozePrompt(backbone, pattern, verbalizer),
-                examples,
-                held_out,
-                rounds=self.search_rounds,
-                candidates=self.n_candidates,
-                rows_per_round=self.search_rows,
-            )
-            pattern = pattern.with_ids(Role.TRIGGER, triggers)
-            examples = examples.with_ids(Role.TRIGGER, triggers)
-            held_out = held_out and held_out.with_ids(Role.TRIGGER, triggers)
-
-            # 3. Fine-tuning, as with a written prompt.
-            self.network_ = prompt = self.make_prompt(backbone, pattern, verbalizer)
-            self.curve_ = self.train_prompt(prompt, examples, held_out)
-        return self
+    def _search(
+        self, task: Task, backbone: Backbone, pattern: Pattern, examples: Labelled, held_out: Labelled | None
+    ) -> tuple[list[int], Verbalizer]:
+        # Label words come first, while the triggers are still masks.
+        if task.given_words:
+            verbalizer = Verbalizer.from_words(task.given_words, pattern)
+        else:
+            searched = examples + held_out if held_out and self.label_search_on_validation else examples
+            tokens = search_label_words(backbone, searched, self.n_label_words)
+            verbalizer = Verbalizer.from_tokens(task.classes.tolist(), tokens, pattern)
+        triggers = search_triggers(
+            ClozePrompt(backbone, pattern, verbalizer),
+            examples,
+            held_out,
+            rounds=self.search_rounds,
+            candidates=self.n_candidates,
+            rows_per_round=self.search_rows,
+        )
+        return triggers, verbalizer
 
     def initial_triggers(self, backbone: Backbone) -> list[int]:
         """Return masks, from which the search for triggers starts."""

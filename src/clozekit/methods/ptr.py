@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional as F
 
-from clozekit.data.inputs import Labels, Texts, Validation
 from clozekit.data.label_inputs import class_texts
 from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.methods.base.prompt_classifier import PromptClassifier
@@ -105,15 +103,8 @@ class PTRClassifier(PromptClassifier):
 
     allows_several_masks: ClassVar[bool] = True
 
-    def check_input(
-        self,
-        X: Texts,
-        y: Labels,
-        validation: Validation | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Task:
-        """Check the input. With several masks and no verbalizer, a class's name must have a word for each."""
-        task = super().check_input(X, y, validation, sample_weight)
+    def _checked_task(self, task: Task) -> Task:
+        """With several masks and no verbalizer, a class's name must have a word for each."""
         masks, classes = len(Template(str(task.template)).mask_joints), task.classes.tolist()
         if masks == 1 or task.given_words:
             return task

@@ -1,15 +1,14 @@
 """P-tuning: a prompt whose extra vectors come from a small network."""
 
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from clozekit.methods.base.docstrings import inherit_docs
-from clozekit.methods.base.prompt_classifier import PromptClassifier
 from clozekit.methods.base.settings import number
-from clozekit.methods.softprompt import SoftPrompt
+from clozekit.methods.softprompt import VectorPromptClassifier
 from clozekit.models.backbone import Backbone
 from clozekit.models.batch import Batch
 from clozekit.models.networks.cloze import ClozePrompt
@@ -40,16 +39,13 @@ class GeneratedPrompt(ClozePrompt):
 
 @inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
-class PTuningClassifier(PromptClassifier):
+class PTuningClassifier(VectorPromptClassifier):
     """Adds some vectors to a written prompt. An LSTM generates them, and trains together with the model.
 
     After the fit, only its vectors are kept.
 
     Parameters
     ----------
-    template : str, optional
-        Such as "{text} It was {mask}.". The vectors go at its {triggers}, or else before it. By default
-        "{text}. This is {mask}.", or for pairs "{text}? {mask}, {text_pair}".
     prompt_length : int, default=3
         The number of vectors.
     prompt_learning_rate : float, default=1e-4
@@ -72,16 +68,6 @@ class PTuningClassifier(PromptClassifier):
     prompt_length: int = number(3, at_least=1)
     prompt_learning_rate: float = number(1e-4, at_least=0.0)
     learning_rate: float = 1e-5
-
-    allows_triggers: ClassVar[bool] = True
-
-    def initial_triggers(self, backbone: Backbone) -> list[int]:
-        """Return masks that hold the vectors' places, so that a long text is cut to leave them room."""
-        return [backbone.tokenizer.mask_token_id] * self.prompt_length
-
-    def make_prompt(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> SoftPrompt:
-        """Return what predicts and is saved: the vectors, without their generator."""
-        return SoftPrompt(backbone, pattern, verbalizer)
 
     def train_prompt(self, prompt: Prompt, examples: Labelled, held_out: Labelled | None) -> Curve:
         """Train the generator with the model, and then give the prompt its vectors."""

@@ -2,22 +2,25 @@
 
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Self
+from typing import ClassVar
 
 import torch
-from numpy.typing import ArrayLike
 from torch.nn import functional as F
 
 from clozekit import progress
-from clozekit.data.inputs import Labels, Texts, Validation
-from clozekit.methods.autoprompt import VALIDATION_ROWS_PER_TRAINING_ROW, best_swap, mean_losses
+from clozekit.methods.autoprompt import (
+    VALIDATION_ROWS_PER_TRAINING_ROW,
+    SearchedPromptClassifier,
+    best_swap,
+    mean_losses,
+)
 from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.methods.base.label_words import choose_verbalizer
-from clozekit.methods.base.prompt_classifier import PromptClassifier
 from clozekit.methods.base.settings import number
 from clozekit.models.backbone import Backbone
 from clozekit.models.networks.cloze import ClassWords, ClozePrompt
 from clozekit.models.objective import Labelled
+from clozekit.models.task import Task
 from clozekit.runtime.tokens import Role
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import LabelTokens, Verbalizer
@@ -115,17 +118,13 @@ def _halves(examples: Labelled) -> tuple[Labelled, Labelled]:
 
 @inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
-class RefinedPromptClassifier(PromptClassifier):
+class RefinedPromptClassifier(SearchedPromptClassifier):
     """Swaps the template's tokens and the label words in turn, where validation agrees, and then fine-tunes.
 
     Parameters
     ----------
-    n_candidates : int, default=10
-        Tokens that are tried in a round.
     search_rounds : int, default=8
         Rounds of the search. Each tries one token of the template, and one label word.
-    search_rows : int, default=32
-        Training rows that a round scores, so that its cost does not grow with their number.
 
     References
     ----------
@@ -139,40 +138,20 @@ class RefinedPromptClassifier(PromptClassifier):
     True
     """
 
-    n_candidates: int = number(10, at_least=1)
     search_rounds: int = number(8, at_least=0)
-    search_rows: int = number(32, at_least=1)
 
-    def fit(
-        self,
-        X: Texts,
-        y: Labels,
-        validation: Validation | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Self:
-        """Improve the written prompt with the model frozen, and then fine-tune the model with it."""
-        task = self.check_input(X, y, validation, sample_weight)
-        with self.fitting(task):
-            backbone = task.load(self.model)
-            pattern = task.pattern(backbone)
-            examples, held_out = task.split(pattern)
+    _searched_role: ClassVar[Role] = Role.TEMPLATE
 
-            # 1. The search, from the written prompt.
-            template_ids, verbalizer = refine(
-                backbone,
-                pattern,
-                choose_verbalizer(task, backbone, pattern, examples),
-                examples,
-                held_out,
-                rounds=self.search_rounds,
-                candidates=self.n_candidates,
-                rows_per_round=self.search_rows,
-            )
-            pattern = pattern.with_ids(Role.TEMPLATE, template_ids)
-            examples = examples.with_ids(Role.TEMPLATE, template_ids)
-            held_out = held_out and held_out.with_ids(Role.TEMPLATE, template_ids)
-
-            # 2. Fine-tuning, as with a written prompt.
-            self.network_ = prompt = self.make_prompt(backbone, pattern, verbalizer)
-            self.curve_ = self.train_prompt(prompt, examples, held_out)
-        return self
+    def _search(
+        self, task: Task, backbone: Backbone, pattern: Pattern, examples: Labelled, held_out: Labelled | None
+    ) -> tuple[list[int], Verbalizer]:
+        return refine(
+            backbone,
+            pattern,
+            choose_verbalizer(task, backbone, pattern, examples),
+            examples,
+            held_out,
+            rounds=self.search_rounds,
+            candidates=self.n_candidates,
+            rows_per_round=self.search_rows,
+        )

@@ -49,16 +49,37 @@ class SoftPrompt(ClozePrompt):
 
 @inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
-class SoftPromptClassifier(PromptClassifier):
-    """Adds some vectors to a written prompt, and trains those alone. The model and its head stay frozen.
-
-    The vectors start as those of the label words and of common words.
+class VectorPromptClassifier(PromptClassifier):
+    """The base of a method that adds `prompt_length` trained vectors to a written prompt.
 
     Parameters
     ----------
     template : str, optional
         Such as "{text} It was {mask}.". The vectors go at its {triggers}, or else before it. By default
         "{text}. This is {mask}.", or for pairs "{text}? {mask}, {text_pair}".
+    """
+
+    prompt_length: int
+
+    allows_triggers: ClassVar[bool] = True
+
+    def initial_triggers(self, backbone: Backbone) -> list[int]:
+        """Return masks that hold the vectors' places, so that a long text is cut to leave them room."""
+        return [backbone.tokenizer.mask_token_id] * self.prompt_length
+
+    def make_prompt(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> SoftPrompt:
+        return SoftPrompt(backbone, pattern, verbalizer)
+
+
+@inherit_docs
+@dataclass(eq=False, repr=False, kw_only=True)
+class SoftPromptClassifier(VectorPromptClassifier):
+    """Adds some vectors to a written prompt, and trains those alone. The model and its head stay frozen.
+
+    The vectors start as those of the label words and of common words.
+
+    Parameters
+    ----------
     prompt_length : int, default=20
         The number of vectors. With 0 nothing trains, and the written prompt answers as it is.
     learning_rate : float, default=3e-3
@@ -78,15 +99,6 @@ class SoftPromptClassifier(PromptClassifier):
 
     prompt_length: int = number(20, at_least=0)
     learning_rate: float = 3e-3
-
-    allows_triggers: ClassVar[bool] = True
-
-    def initial_triggers(self, backbone: Backbone) -> list[int]:
-        """Return masks that hold the vectors' places, so that a long text is cut to leave them room."""
-        return [backbone.tokenizer.mask_token_id] * self.prompt_length
-
-    def make_prompt(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> SoftPrompt:
-        return SoftPrompt(backbone, pattern, verbalizer)
 
     def train_prompt(self, prompt: Prompt, examples: Labelled, held_out: Labelled | None) -> Curve:
         """Start the vectors from the label words and common words, and train them."""

@@ -7,7 +7,6 @@ import numpy as np
 from clozekit.blend.network import FittedBlend
 from clozekit.blend.views.ngrams import NgramView
 from clozekit.methods.base.novelty import Arrays, References, reference_state, typical_distances
-from clozekit.methods.lmbff_demonstrations import DemonstratedPrompt
 from clozekit.models.networks.sequence_classifier import SequenceClassifier
 from clozekit.models.networks.token_vectors import TokenVectors
 from clozekit.runtime.review import NEIGHBOURS, directions, keeps_single_texts, nearest_distances
@@ -40,7 +39,7 @@ def privacy_notice(estimator: Any) -> str:
     """A Markdown list of what someone who has the model can learn of its texts."""
     network = estimator.network_
     parts = [*getattr(network, "members", [network]), *getattr(network, "views", ())]
-    if any(isinstance(part, DemonstratedPrompt) for part in parts):
+    if any(getattr(part, "holds_texts", False) for part in parts):
         return (
             "- **It holds its training texts, word for word**, with their labels, because it needs them as "
             "demonstrations. Share it only with those who may read them."

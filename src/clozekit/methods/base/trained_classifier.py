@@ -107,7 +107,7 @@ class TrainedClassifier(Classifier):
         """
         task = labelled_task(self, X, y, validation, sample_weight)
         check_model(self.model, self.needs_mlm_head)
-        return task
+        return self._checked_task(task)
 
     def initial_triggers(self, backbone: Backbone) -> list[int]:
         """Return the token ids that `fit` puts at the template's `{triggers}`. By default there are none.
@@ -132,6 +132,10 @@ class TrainedClassifier(Classifier):
             The rows to validate on.
         """
         return train(prompt, examples, held_out, Schedule.of(self))
+
+    def _checked_task(self, task: Task) -> Task:
+        """Return the task, after the checks that only this method needs."""
+        return task
 
     def _new_network(self, task: Task, backbone: Backbone, pattern: Pattern, examples: Labelled) -> Prompt:
         """Return the untrained network."""
