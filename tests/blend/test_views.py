@@ -72,3 +72,8 @@ def test_ngrams_have_the_buckets_that_older_models_stored(text):
     assert Counter(next(ngram_buckets([text])).tolist()) == dict(
         zip(expected.indices, expected.data, strict=True)
     )
+
+
+def test_only_the_start_of_a_huge_text_is_hashed():
+    huge, short = ngram_buckets(["a." * 2_000_000, "a."])
+    assert (len(huge) < 500_000, len(short)) == (True, 3)

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 import tiny
 from clozekit import InputError
+from clozekit.runtime import rows
 from clozekit.runtime.tokens import Role
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.template import Template
@@ -70,6 +71,21 @@ def test_the_longest_field_is_cut_first(tokenizer, sizes, kept):
     decoded = tokenizer.decode(row.ids)
     assert (decoded.count("film"), decoded.count("plot")) == kept
     assert row.truncated
+
+
+def test_many_long_texts_reach_the_tokenizer_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr(rows, "CHARACTERS_AT_ONCE", 500)
+    pattern = Pattern(tiny.byte_tokenizer(), ["text"], 64, tiny.TEMPLATE)
+    texts = [(text * 5,) for text in tiny.reviews(40)[0]]
+    expected, sizes = [pattern.encode([row])[0].ids.tolist() for row in texts], []
+    encode = pattern.pieces.encode
+    monkeypatch.setattr(
+        pattern.pieces,
+        "encode",
+        lambda texts, spacing: sizes.append(len("".join(texts))) or encode(texts, spacing),
+    )
+    assert [each.ids.tolist() for each in pattern.encode(texts)] == expected
+    assert max(sizes) < 1000 < sum(sizes)
 
 
 def test_only_the_start_of_a_huge_text_reaches_the_tokenizer(tokenizer, monkeypatch):

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clozekit.runtime.encoder import Floats
-from clozekit.runtime.rows import Row
+from clozekit.runtime.rows import CHARACTERS_AT_ONCE, Row, in_groups
 
 _SIZES = range(3, 6)
 _BUCKETS = 2**20
-_TEXTS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,12 @@ class Ngrams:
 
 
 def ngram_buckets(texts: Sequence[str]) -> Iterator[NDArray[np.int64]]:
-    """Yield for each text the buckets of its words' n-grams. A word that recurs is hashed only once."""
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        split = [text.lower().split() for text in texts[start : start + _TEXTS_AT_ONCE]]
+    """Yield for each text the buckets of its words' n-grams. A word that recurs is hashed only once.
+
+    Of a huge text only the start is read, which is still far more than any other view reads.
+    """
+    for group in in_groups([(text[:CHARACTERS_AT_ONCE],) for text in texts]):
+        split = [text.lower().split() for (text,) in group]
         ngrams = {word: _ngrams(f" {word} ") for word in set(chain.from_iterable(split))}
         buckets = abs(_murmur3(list(chain.from_iterable(ngrams.values()))).astype(np.int64)) % _BUCKETS
         ends = pairwise([0, *accumulate(map(len, ngrams.values()))])

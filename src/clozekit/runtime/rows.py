@@ -1,7 +1,7 @@
 """Rows of text to token ids, in a fixed layout that truncation never breaks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,8 @@ CLOSING_PUNCTUATION = ".,;:!?\u2026\u3001\u3002\uff0c\uff1b\uff1a\uff01\uff1f"
 
 # Far above what real text has. Cutting here first makes a huge text as cheap as a long one.
 _MOST_CHARACTERS_PER_TOKEN = 32
+CHARACTERS_AT_ONCE = 2**17
+"""Tokenising or hashing takes a hundred times a text's size, so it is done for this much at a time."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,16 @@ def layout_from_state(state: list[dict[str, Any]]) -> Layout:
     return list(map(restored, state))
 
 
+def in_groups(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+    """Yield the rows in order, in groups of about `CHARACTERS_AT_ONCE`."""
+    start = size = 0
+    for end, row in enumerate(rows, start=1):
+        size += sum(map(len, row))
+        if size >= CHARACTERS_AT_ONCE or end == len(rows):
+            yield rows[start:end]
+            start, size = end, 0
+
+
 class RowTokenizer:
     """Puts each row's texts in their places in a layout, in up to `max_windows` inputs of `max_length`."""
 
@@ -80,11 +92,11 @@ class RowTokenizer:
 
     def encode(self, rows: Sequence[Row]) -> list[Encoded]:
         """Each row as one input, cut to fit."""
-        return [windows[0] for windows in self._encode(rows, max_windows=1)]
+        return [windows[0] for group in in_groups(rows) for windows in self._encode(group, max_windows=1)]
 
     def windows(self, rows: Sequence[Row]) -> list[list[Encoded]]:
         """Each row as up to `max_windows` inputs, which share its texts evenly and each have the template."""
-        return self._encode(rows, self.max_windows)
+        return [windows for group in in_groups(rows) for windows in self._encode(group, self.max_windows)]
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         """The positions of the rows that are too long, each with the number of tokens that it is cut to."""
