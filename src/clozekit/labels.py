@@ -24,6 +24,11 @@ class NumberedLabel(str):
         return label
 
 
+def as_set(labels: Label | Iterable[Label]) -> LabelSet:
+    """Return a row's one label, or its several, as a tuple."""
+    return (labels,) if isinstance(labels, str) or not isinstance(labels, Iterable) else tuple(labels)
+
+
 def label_key(label: object) -> str:
     """Equal for labels that differ only in type, case or outer spaces."""
     return str(label).strip().casefold()

@@ -2,8 +2,6 @@ import numpy as np
 import openpyxl
 import pytest
 
-import clozekit
-
 
 class StandIn:
     """Picks its second class for a text that holds "good"."""
@@ -24,12 +22,11 @@ class StandIn:
 def model(monkeypatch):
     stand_in = StandIn()
 
-    def load(directory, **options):
-        stand_in.loads.append(options)
+    def load(directory, device, precision):
+        stand_in.loads.append({"device": device, "precision": precision})
         return stand_in
 
-    # Set in the module's dict, because reading the old value would import the real loader, and torch with it.
-    monkeypatch.setitem(vars(clozekit), "load", load)
+    monkeypatch.setattr("clozekit.saving.loading.load", load)
     return stand_in
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from clozekit.cli import options as o
 from clozekit.cli.file_options import FileOptions, reads_files
@@ -14,7 +14,10 @@ _SAVABLE = [method for method in METHODS if method != "tfidf"]
 
 @reads_files()
 def fit(
-    data: o.TrainingSource,
+    data: Annotated[
+        list[str],
+        Argument(metavar="DATA...", help="Files, folders or data sets' ids. A later label for a text wins."),
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="Where to save the model.")],
     method: Annotated[str, Option(metavar="ID", help=f"One of {', '.join(_SAVABLE)}.")] = "blend",
     model: o.Model = None,
@@ -33,6 +36,13 @@ def fit(
     class_weight: o.ClassWeight = None,
     no_unlabelled: o.NoUnlabelled = False,
     overwrite: o.Overwrite = False,
+    predicted_by: Annotated[
+        list[str] | None,
+        Option(
+            metavar="DIR",
+            help="The model whose predictions in DATA were typed over. Default: look beside --out and DATA.",
+        ),
+    ] = None,
     seed: o.Seed = 13,
     k: o.RowsPerClass = None,
     settings: o.Settings = None,
@@ -41,7 +51,7 @@ def fit(
     *,
     file_options: FileOptions,
 ) -> None:
-    """Train a classifier on a file's rows, and save it."""
+    """Train a classifier on the rows of one or more files, and save it."""
     from clozekit.evaluation.cross_validation import estimate_on
     from clozekit.evaluation.fit_file import fit_and_save
 
@@ -61,7 +71,7 @@ def fit(
     fitted = fit_and_save(
         method,
         given,
-        data,
+        data[0],
         options,
         out,
         seed=seed,
@@ -69,7 +79,9 @@ def fit(
         cv=cv,
         descriptions=o.parse_descriptions(describe),
         use_unlabelled=not no_unlabelled,
-        may_lose_classes=overwrite,
+        overwrite=overwrite,
+        later=data[1:],
+        predicted_by=predicted_by or (),
     )
     estimator = fitted.estimator
     print(f"Fitted {method} on {fitted.rows:,} rows, for {len(estimator.classes_)} classes. Saved in {out}")

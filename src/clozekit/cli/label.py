@@ -15,7 +15,10 @@ from clozekit.errors import InputError
 
 @reads_files()
 def label(
-    data: Annotated[Path, Argument(metavar="DATA", help="A file of texts. It is never changed.")],
+    data: Annotated[
+        Path,
+        Argument(metavar="DATA", help="A file of texts, or of predictions to review. It is never changed."),
+    ],
     out: Annotated[
         Path, Option(metavar="FILE", help="Where to write DATA with its labels. The same command resumes.")
     ],
@@ -24,6 +27,9 @@ def label(
     ] = None,
     describe: Annotated[
         list[str] | None, Option(metavar="LABEL=TEXT", help="What a class means. May be repeated.")
+    ] = None,
+    relabel: Annotated[
+        str | None, Option(metavar="CLASS", help="Go through this class's rows again, as when splitting it.")
     ] = None,
     save: Annotated[
         Path | None,
@@ -62,5 +68,7 @@ def label(
     )
     folder = save or out.with_name(f"{Path(out.name.removesuffix('.gz')).stem}-model")
     recipe = Recipe(given, o.parse_descriptions(describe), seed)
-    job = Job(data, replace(options, classes=classes), out, folder, recipe, verbatim)
+    job = Job(
+        data, replace(options, classes=classes), out, folder, recipe, verbatim, relabel, save is not None
+    )
     print(*label_sheet(job, port, announce), sep="\n")

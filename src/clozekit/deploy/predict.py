@@ -14,10 +14,12 @@ from clozekit.io.annotated_rows import free_names
 from clozekit.io.formats import open_tables
 from clozekit.io.label_sets import label_writer
 from clozekit.io.layout.columns import ColumnFinder
+from clozekit.io.layout.names import LABEL_LISTS, LABELS
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
+from clozekit.io.predicted import class_test
 from clozekit.io.sources.reading import log_notices, read_examples
-from clozekit.io.table import Cells, ReadOptions, Table, chunks, sample
+from clozekit.io.table import Cells, ReadOptions, Table, chunks, non_blank, sample
 from clozekit.io.writing import check_target, holds_lists, prepared_for, write_table
 from clozekit.progress import bar, log
 from clozekit.runtime.answers import Answers
@@ -77,6 +79,22 @@ class Source:
     texts: Texts
     total: int
     model: Model
+    label_columns: Sequence[int] = ()
+    """The columns that, by their names, may hold labels."""
+
+    def labelled_test(self) -> Callable[[Cells], bool]:
+        """Return a function that says whether a row has a label already, and so needs no review.
+
+        A file in which every text has one is a test set, and its rows are judged as any others.
+        """
+        names_class = class_test(self.model.classes_.tolist(), getattr(self.model, "multi_label_", False))
+
+        def is_labelled(cells: Cells) -> bool:
+            return any(names_class(cells[column]) for column in self.label_columns)
+
+        rows = (cells for _, cells in self.texts.table.rows() if non_blank(cells))
+        is_test_set = all(non_blank(cells[column] for column in self.label_columns) for cells in rows)
+        return (lambda cells: False) if is_test_set else is_labelled
 
     def batches(self) -> Iterator[list[Row]]:
         """The rows that `write_predictions` will ask about, in the same batches."""
@@ -146,7 +164,10 @@ def open_source(
             and (informed := table_with(names)).header != table.header
         ):
             table, total = _checked(informed, target)
-        yield Source(table, _column_finder(table, options, fields).texts(fields), total, model)
+        finder = _column_finder(table, options, fields)
+        texts, usual = finder.texts(fields), LABEL_LISTS.union(*LABELS)
+        named = [column for column in finder.free(None, texts.columns) if finder.keys[column] in usual]
+        yield Source(table, texts, total, model, finder.given_labels or named)
 
 
 def write_predictions(
@@ -202,6 +223,7 @@ def _with_predictions(
     if not as_lists:
         writers = {"words": ", ".join, "examples": _example_lines}
         writers |= {"prediction": label_writer(classes)} if multi_label else {}
+    is_labelled = source.labelled_test() if "needs_review" in columns else lambda cells: False
     no_answer = [True if name == "needs_review" else None for name in columns]
 
     def rows() -> Iterator[tuple[int, Cells]]:
@@ -210,11 +232,13 @@ def _with_predictions(
             inputs = [texts.read(number, cells) for number, cells in chunk]
             usable = [row for row in inputs if all(row)]
             answers = answer(usable) if usable else []
-            total, passed = total + len(chunk), passed + sum(not each.get("needs_review") for each in answers)
-            remaining = iter(answers)
+            total, remaining = total + len(chunk), iter(answers)
             for (number, cells), row in zip(chunk, inputs, strict=True):
                 if all(row):
                     found = next(remaining)
+                    if found.get("needs_review") and is_labelled(cells):
+                        found |= {"needs_review": False, "reason": None}
+                    passed += not found.get("needs_review")
                     added = (
                         writers[name](found[name]) if name in writers else found[name] for name in columns
                     )

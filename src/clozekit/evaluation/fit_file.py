@@ -1,5 +1,6 @@
 """From a user's file to a saved model."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from clozekit.evaluation.adapter import (
     parameters,
     takes_unlabelled,
 )
+from clozekit.evaluation.corrections import Sheets
 from clozekit.evaluation.cross_validation import Folds, out_of_fold, sharing_features
 from clozekit.io.layout.names import LABEL_LISTS, LABELS, name_key
 from clozekit.io.sources.catalog import Settings
@@ -36,6 +38,9 @@ from clozekit.saving.manifest import read_manifest, replaceable_files
 _FEW_ROWS, _MANY_ROWS = 20, 50
 _VAGUE_NAMES = {"category", "tag", "topic"}
 """Usual names for labels that sheets give to other columns as often."""
+
+Read = Callable[[str, ReadOptions, bool, bool], TrainingData]
+"""Reads a source as `training_data` does."""
 
 
 @dataclass(frozen=True)
@@ -60,26 +65,35 @@ def fit_and_save(
     cv: int | None,
     descriptions: dict[str, str],
     use_unlabelled: bool,
-    may_lose_classes: bool = True,
+    overwrite: bool = True,
+    later: Sequence[str] = (),
+    predicted_by: Sequence[str] = (),
 ) -> Fitted:
-    """With `k`, only K rows per class train and K validate. Bad settings show before the fit begins."""
+    """With `k`, only K rows per class train and K validate. Bad settings show before the fit begins.
+
+    `later` are sheets whose labels replace those of `source`. `predicted_by` are the models that wrote them.
+    """
     replaceable_files(out)
     if not hasattr(method_class(method), "restore_network"):
         raise InputError(f"{method} is only for `compare`, and cannot be saved. Choose another --method.")
     estimator = new_estimator(method, settings, source, options, seed, descriptions)
 
     use_unlabelled = use_unlabelled and takes_unlabelled(estimator) and not k
+    read = Sheets(later, out, predicted_by, overwrite).read
     if method == "zeroshot" and settings.keys() & {"labels", "verbalizer"} and not k:
-        examples = rows_for(estimator, method, source, options, {}, False, True).examples if cv else None
+        examples = (
+            rows_for(estimator, method, source, options, {}, False, True, read).examples if cv else None
+        )
         data = training_texts(source, options)
+        data.unlabelled.extend(row for name in later for row in training_texts(name, options).unlabelled)
     else:
-        data = rows_for(estimator, method, source, options, descriptions, use_unlabelled, bool(k or cv))
+        data = rows_for(estimator, method, source, options, descriptions, use_unlabelled, bool(k or cv), read)
         examples = data.examples
     split = k_shot_split(distinct(examples), k, seed) if examples and k else None
     if split:
         examples = split.train + split.validation
     parts = folds(examples, cv, seed) if examples and cv else []
-    if not may_lose_classes:
+    if not overwrite:
         named = parameters(estimator).get("labels") or parameters(estimator).get("verbalizer") or ()
         check_classes_are_kept(out, [*data.examples.counts(), *named])
 
@@ -185,12 +199,15 @@ def rows_for(
     descriptions: dict[str, str],
     use_unlabelled: bool,
     needs_labels: bool,
+    read: Read = training_data,
 ) -> TrainingData:
     """The file's rows. Where the user has named the classes, the estimator's `labels` may be set too."""
     if method != "zeroshot" and (parameters(estimator).get("labels") is not None or descriptions):
-        data = _with_named_classes(estimator, descriptions, source, options, use_unlabelled, needs_labels)
+        data = _with_named_classes(
+            estimator, descriptions, source, options, use_unlabelled, needs_labels, read
+        )
     else:
-        data = training_data(source, options, use_unlabelled)
+        data = read(source, options, use_unlabelled, True)
     if data.examples and not data.examples.counts():
         raise InputError(f"No row of {source} has any class. Label some rows.")
     return data
@@ -214,6 +231,7 @@ def _with_named_classes(
     options: ReadOptions,
     use_unlabelled: bool,
     needs_labels: bool,
+    read: Read,
 ) -> TrainingData:
     """The rows, with their labels spelt as the user names the classes, who need not have labelled any.
 
@@ -224,7 +242,7 @@ def _with_named_classes(
     named = dict(given) if isinstance(given, dict) else {}
     classes: list[Label] = [*descriptions] if given is None else as_classes([*named] or given, "labels")
     options = replace(options, classes=tuple(classes))
-    data = training_data(source, options, use_unlabelled, needs_labels)
+    data = read(source, options, use_unlabelled, needs_labels)
     found = list(data.examples.counts())
     if not data.examples and options.multi_label:
         raise InputError(f"A multi-label fit needs labelled rows, and {source} has none. Label some rows.")

@@ -16,6 +16,7 @@ from clozekit.io.layout.names import (
     PAIRS,
     TEXTS,
     name_key,
+    prediction_columns,
 )
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested.paths import leaf_paths
@@ -160,8 +161,9 @@ class ColumnFinder:
         return next(filter(None, passing), [])
 
     def by_content(self, columns: list[int]) -> list[int]:
-        """The columns that may be chosen by content: no ids or marks, and nameless ones only if all are."""
-        columns = [column for column in columns if column != self.audit_column()]
+        """Those that may be chosen by content: none of ours or ids, and nameless ones only if all are."""
+        ours = {column for each in prediction_columns(self.table.header) for column in each.values()}
+        columns = [column for column in columns if column not in (*ours, self.audit_column())]
         named = [column for column in columns if self.keys[column]]
         return [column for column in named or columns if self.keys[column] not in INDEXES]
 

@@ -1,6 +1,7 @@
 """The usual names of columns."""
 
 import re
+from collections.abc import Sequence
 
 PAIRS = [
     ("text", "textpair"),
@@ -30,8 +31,27 @@ INDEXES = {"id", "idx", "index", "row", "unnamed0"}
 AUDIT_COLUMN, AUDIT_MARK = "audit", "random"
 """The column in which `suggest` and the page mark the rows that they drew at random, and the mark."""
 KNOWN_NAMES = set().union(*PAIRS, *TEXTS, *LABELS, INDEXES)
+_PREDICTED = ("prediction", "confidence", "needs_review", "runner_up", "reason", "words", "examples")
+_FINDINGS = ("doubt", "suspect", "row")
+"""What `check` and `evaluate` write after their predictions."""
 
 
 def name_key(name: str) -> str:
     """Equal for names that differ only in case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name.strip()
+
+
+def prediction_columns(header: Sequence[str]) -> list[dict[str, int]]:
+    """Return for each time that `predict` added to a sheet the positions of its columns, by their names."""
+    keys = list(map(name_key, header))
+    starts = (
+        (at, match[1]) for at, key in enumerate(keys) if (match := re.fullmatch(r"prediction(\d*)", key))
+    )
+    return [
+        {
+            name: keys.index(key, at)
+            for name in _PREDICTED + _FINDINGS
+            if (key := name_key(name) + suffix) in keys[at:]
+        }
+        for at, suffix in starts
+    ]

@@ -15,6 +15,7 @@ from clozekit.io.layout.columns import ColumnFinder
 from clozekit.io.layout.label_columns import label_columns
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
+from clozekit.io.predicted import NoCorrectionsError, TypedColumns
 from clozekit.io.table import Cells, ReadOptions, Table, is_blank, non_blank, row_count
 from clozekit.progress import log
 
@@ -44,6 +45,8 @@ class Reading:
     """The file's rows that are not blank, held in memory. A named data set has none."""
     guessed_column: str | int | None = None
     """The labels' column, if neither the user nor the file's format said which it is."""
+    corrections: Sequence[int] = ()
+    """The positions of any columns whose cells replaced those labels."""
 
 
 def read_examples(
@@ -69,12 +72,16 @@ def read_file(
     table, rows = _non_blank_rows(path, options, fields)
     finder = ColumnFinder(table, list(rows.values()), options)
     texts = finder.texts(fields)
-    columns = label_columns(finder, texts.columns, classes_known=bool(fields), required=needs_labels)
+    if typed := TypedColumns.find(finder, texts.columns):
+        columns, corrections = typed.labels, typed.corrections
+    else:
+        columns, corrections = label_columns(finder, texts.columns, bool(fields), needs_labels), []
     references = [table.reference(column) for column in columns]
     source = f"label from column{'s' * (len(columns) > 1)} {listing(references)}"
+    source += f", corrected in {listing(map(table.reference, corrections))}" if corrections else ""
     log.info("%s: %s, %s.", table.name, texts, source if columns else "and no label column")
     log_notices(table)
-    _warn_of_extra_cells(table, rows, [*texts.columns, *columns])
+    _warn_of_extra_cells(table, rows, [*texts.columns, *columns, *corrections])
 
     headers = {
         number
@@ -85,6 +92,7 @@ def read_file(
     if options.multi_label and len(columns) == 1:
         rows = joined_verdicts(rows, row_texts, columns[0], table.name)
     given = _label_cells(table, rows, columns, headers)
+    given = typed.corrected(given, rows) if typed else given
     several = [number for number in rows if has_several(given[number]) and all(row_texts[number])]
     multi_label = options.multi_label or len(columns) > 1 or bool(several)
     if several and not options.multi_label:
@@ -105,6 +113,8 @@ def read_file(
         else:
             unlabelled.append(row)
     if not kept and needs_labels:
+        if typed:
+            raise NoCorrectionsError(table.name)
         has_others = len(table.header) > len(texts.columns) + len(columns) and not path.is_dir()
         raise InputError(
             f"No row of {table.name} has both a {texts} and a {source}. "
@@ -138,6 +148,7 @@ def read_file(
         unlabelled,
         table if table.has_header else _with_header(table, texts, columns),
         references[0] if is_guessed else None,
+        corrections,
     )
 
 

@@ -1,7 +1,7 @@
 """A file that is being labelled: all of its rows, which are written again with more labels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
@@ -15,10 +15,11 @@ from clozekit.io.layout.label_columns import columns_of_classes
 from clozekit.io.layout.names import AUDIT_COLUMN, AUDIT_MARK, name_key
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
+from clozekit.io.predicted import Prediction, read_predictions
 from clozekit.io.sources.reading import log_notices, read_file
 from clozekit.io.table import ReadOptions, Table, is_blank, non_blank
 from clozekit.io.writing import holds_lists
-from clozekit.labels import Label
+from clozekit.labels import Label, as_set
 from clozekit.progress import log
 
 Names = tuple[str, ...]
@@ -40,6 +41,8 @@ class Sheet:
     classes: dict[str, Label]
     """The file's classes by name. They may be numbers."""
     audit_column: int | None = None
+    predictions: dict[int, Prediction] = field(default_factory=dict)
+    """By row number, in a file that `predict` wrote."""
 
     @cached_property
     def audit(self) -> list[bool]:
@@ -136,8 +139,11 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
     is_new = is_new and name_key(wanted) not in map(name_key, table.header)
     finder = ColumnFinder(table, filled, replace(options, label=None) if is_new else options)
     texts = finder.texts()
-    # A labelling tool's export says where its labels are, so that is no guess.
-    if options.classes and not (is_new or finder.given_labels) and table.label_columns is None:
+    predictions = read_predictions(table, options)
+    if any(isinstance(each.label, tuple) for each in predictions.values()):
+        options = replace(options, multi_label=True)
+    # A labelling tool's export says where its labels are, and predictions say what the classes are.
+    if options.classes and not (is_new or finder.given_labels or predictions) and table.label_columns is None:
         names = tuple(str(table.reference(column)) for column in columns_of_classes(finder, texts.columns))
         options = replace(options, label=names[0]) if len(names) == 1 else replace(options, indicators=names)
         is_new = not names
@@ -159,12 +165,16 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
         raise InputError(f"No row of {table.name} has a {texts}. Choose another column with --text.")
 
     given = dict(zip(reading.numbers, reading.examples.labels, strict=True)) if reading else {}
-    sets = {number: cell if isinstance(cell, tuple) else (cell,) for number, cell in given.items()}
+    sets = {number: as_set(cell) for number, cell in given.items()}
+    predicted = {label for each in predictions.values() for label in as_set(each.label)}
     references = reading.label_columns if reading else []
     audit_column = finder.audit_column()
     if table.format != own.format:  # A labelling tool's export would be read back with the tool's labels.
         texts, references, audit_column = _texts_alone(texts), [], None
     table, label_column = _with_label_column(texts, references, wanted)
+    # Corrections move to the label column, or they would overrule the answers that are written there.
+    for column in reading.corrections if reading else ():
+        table = _with_column(table, column, table.header[column], dict.fromkeys(given))
     return Sheet(
         table,
         label_column,
@@ -177,8 +187,9 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
         texts.fields,
         rows,
         labels={number: tuple(map(str, labels)) for number, labels in sets.items()},
-        classes={str(label): label for label in sorted(set().union(*sets.values()))},
+        classes={str(label): label for label in (*sorted(predicted), *sorted(set().union(*sets.values())))},
         audit_column=audit_column,
+        predictions={number: each for number, each in predictions.items() if number in rows},
     )
 
 

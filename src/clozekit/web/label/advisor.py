@@ -7,9 +7,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pandas as pd
+
 from clozekit.data.examples import Examples
+from clozekit.data.inputs import as_rows
 from clozekit.errors import InputError, first_line
 from clozekit.io.sources.sheet import Names
 from clozekit.web.label.model import Recipe, muted
@@ -17,6 +22,7 @@ from clozekit.web.label.session import Session
 
 if TYPE_CHECKING:
     from clozekit.evaluation.check import Check
+    from clozekit.methods.base.classifier import Classifier
 
 _QUEUE = 12
 """More than a user answers while the head is refitted."""
@@ -37,6 +43,8 @@ def advising(session: Session, recipe: Recipe) -> Iterator[Callable[[], None]]:
 
     def run() -> None:
         try:
+            if session.queue is not None and not session.answers.relabelled:
+                return  # A review shows the sheet's own predictions, and needs no model.
             session.activity = "Loading the models. You can start."
             from clozekit.blend.views.reuse import reusing_features
 
@@ -67,8 +75,10 @@ class Advisor:
         self._session, self._recipe, self._sheet = session, recipe, session.sheet
         estimator = configured(FewShotClassifier(random_state=recipe.seed), recipe.settings)
         self._pool = Pool(estimator, self._sheet.fields)
-        self._keys, self._read = session.order[:MOST_CANDIDATES], 0
+        self._keys, self._read = (session.queue or session.order)[:MOST_CANDIDATES], 0
         self._advised_at, self._read_when_advised, self._checked_at = -1, 0, -1
+        self._fit_again: Callable[[], Classifier] | None = None
+        """Returns the model that the latest guesses came from."""
 
     def run(self, stop: threading.Event) -> None:
         while not stop.wait(_IDLE_SECONDS):
@@ -81,6 +91,8 @@ class Advisor:
             if is_stale:
                 self._advise()
                 self._advised_at, self._read_when_advised = revision, self._read
+            if self._session.revision == revision:  # A refit for a newer answer comes first.
+                self._explain()
             # Cross-validation takes several fits, so it waits for a pause or for several answers.
             unchecked = revision - self._checked_at
             is_due = is_all_read or self._session.advice.accuracy is None
@@ -98,7 +110,7 @@ class Advisor:
         self._session.activity = "" if is_done else f"Has read {self._read:,} of {len(self._keys):,} texts."
 
     def _advise(self) -> None:
-        session = self._session
+        session, self._fit_again = self._session, None
         with session.lock:
             _, examples = self._labelled()
             renames = len(session.renames)
@@ -107,15 +119,18 @@ class Advisor:
             keys = list(dict.fromkeys([*shown, *open_keys]))
         if not keys:
             return
+        rows = list(map(self._sheet.text, keys))
         try:
-            found = self._pool.suggest(examples, list(map(self._sheet.text, keys)), _QUEUE)
+            found = self._pool.suggest(examples, rows, _QUEUE)
         except InputError as error:  # It may pass, as when a setting names a class that is yet to be added.
             session.notices["advice"] = f"The model cannot guess yet. {first_line(error)}"
             return
         session.notices.pop("advice", None)
         guesses = {}
         if found.probabilities is not None:
-            for position in [0, *found.positions]:
+            self._fit_again = cache(partial(self._pool._fit, examples, rows))
+            # A relabelling goes through its texts in their own order.
+            for position in range(len(keys))[:_QUEUE] if session.queue else [0, *found.positions]:
                 row = found.probabilities[position]
                 likeliest = (-row).argsort()[:_GUESSES]
                 guesses[keys[position]] = {str(found.classes[i]): float(row[i]) for i in likeliest}
@@ -125,6 +140,17 @@ class Advisor:
             guesses=guesses,
             renames=renames,
         )
+
+    def _explain(self) -> None:
+        """Finds the words behind the guess for the text on screen."""
+        session = self._session
+        with session.lock:
+            key = session.current
+            guess = session.guess(key) if key else ()
+        if key and guess and (key, guess) not in session.words and self._fit_again:
+            fitted = self._fit_again()
+            [row] = as_rows(pd.DataFrame([self._sheet.text(key)], columns=self._sheet.fields), fitted.fields_)
+            session.words[key, guess] = fitted.words_behind(row, np.isin(fitted.classes_.astype(str), guess))
 
     def _check(self) -> None:
         """Estimates the accuracy and finds the suspects, as `clozekit check` does."""
@@ -145,7 +171,7 @@ class Advisor:
         """The labelled texts' ids, and those texts. It also gives the pool the present classes."""
         answers, is_multi_label = self._session.answers, self._sheet.options.multi_label
         self._pool.estimator.set_params(labels=self._recipe.named_classes(answers))
-        keys = list(answers.labels)
+        keys = [key for key in answers.labels if key not in answers.pending]  # Those labels are in doubt.
         labels = [answers.labels[key] if is_multi_label else answers.labels[key][0] for key in keys]
         rows, audit = list(map(self._sheet.text, keys)), [key in answers.audited for key in keys]
         return keys, Examples(self._sheet.fields, rows, labels, audit=audit if any(audit) else None)

@@ -6,6 +6,7 @@
 {"do": "undo"}                                   takes back the last of the above that still stands
 {"do": "edit", "labels": {ID: ["billing"]}, "copies": {ID: [["billing"], null]},
  "replaced": {ID: ["bug"]}, "deleted": [ID]}     what was typed in the output, which no undo takes back
+{"do": "relabel", "name": NAME, "texts": [ID]}   asks about these again, until the next such step; no undo
 {"do": "open", ...}                              a note on the input, which changes nothing
 {"do": "write", ...}   {"do": "read", ...}       notes on the output's versions, for `merge.py`
 
@@ -55,6 +56,12 @@ class Answers:
         self.confirmed: set[str] = set()
         """Those that were looked at again, and kept their labels."""
         self.skipped: set[str] = set()
+        self.relabelled: str | None = None
+        """The class whose texts are being labelled again, if any."""
+        self.ever_relabelled: set[str] = set()
+        self.to_relabel: list[str] = []
+        self.pending: set[str] = set()
+        """Those of `to_relabel` that have no new answer yet."""
         self._added: set[str] = set()
         for step in self.steps:
             self._apply(step)
@@ -73,7 +80,10 @@ class Answers:
         return Counter(chain.from_iterable(chain(self.labels.values(), added)))
 
     def is_open(self, key: str) -> bool:
-        return key not in self.labels and key not in self.skipped and key not in self.deleted
+        return self._needs_answer(key) and key not in self.skipped and key not in self.deleted
+
+    def _needs_answer(self, key: str) -> bool:
+        return key not in self.labels or key in self.pending
 
     def skipped_audits(self) -> int:
         """How many texts the draw of audit rows has reached and the user has skipped, before or since."""
@@ -102,8 +112,13 @@ class Answers:
                             self.offered.add(key)
             case {"do": "edit"}:
                 self._edit(step)
-            case {"do": "skip", "text": key} if key in self.sheet.first_rows and key not in self.labels:
+            case {"do": "skip", "text": key} if key in self.sheet.first_rows and self._needs_answer(key):
                 self.skipped.add(key)
+            case {"do": "relabel", "name": name, "texts": keys}:
+                self.skipped -= self.pending | set(keys)
+                self.relabelled, self.to_relabel = name, [key for key in keys if key in self.sheet.first_rows]
+                self.pending = set(self.to_relabel)
+                self.ever_relabelled.add(name)
             case {"do": "unskip"}:
                 self.skipped.clear()
             case {"do": "add", "name": name}:
@@ -139,6 +154,7 @@ class Answers:
         else:
             self.labels.pop(key, None)
         self.skipped.discard(key)
+        self.pending.discard(key)
         self.answered.pop(key, None)
         self.answered[key] = None
 
@@ -184,8 +200,9 @@ def standing_steps(events: Iterable[Event]) -> list[Event]:
 
 
 def last_to_undo(steps: list[Event]) -> int | None:
-    """The place of the last step that was taken on the page."""
-    return next((place for place in reversed(range(len(steps))) if steps[place]["do"] != "edit"), None)
+    """The place of the last step that was taken on the page, since any relabelling began or ended."""
+    place = next((place for place in reversed(range(len(steps))) if steps[place]["do"] != "edit"), None)
+    return None if place is None or steps[place]["do"] == "relabel" else place
 
 
 def texts_of(step: Event) -> list[str]:

@@ -30,7 +30,10 @@ class Recipe:
         described = {
             answers.names_now[str(first)]: self.descriptions[name] for name, first in first_names.items()
         }
-        classes = {name: described.get(name) for name in answers.classes}
+        # A class that has been split up entirely must not live on by its name.
+        counts = answers.counts()
+        kept = (name for name in answers.classes if counts[name] or name not in answers.ever_relabelled)
+        classes = {name: described.get(name) for name in kept}
         return classes if len(classes) > 1 and class_texts(list(classes), list(classes.values())) else None
 
     def fit_and_save(self, answers: Answers, labelled: Path, worksheet: str | None, folder: Path) -> None:

@@ -49,6 +49,10 @@ class Job:
     model_folder: Path
     recipe: Recipe
     verbatim: bool = False
+    relabel: str | None = None
+    """The class whose texts to label again."""
+    wants_model: bool = False
+    """Whether the user has named `model_folder`, so that even a review should end in a model."""
 
     def write_output(self, session: Session) -> str | None:
         return write_output(session, self.out, self.verbatim, self.options.encoding)
@@ -98,7 +102,7 @@ def _open_session(job: Job, journal: Journal) -> Session:
     fingerprint = digest([list(sheet.ids.items()), list(sheet.labels.items())])
     if last and last["sheet"] != fingerprint:
         _report_changed_input(job, journal, set(sheet.first_rows))
-    session = Session(sheet, journal, named, job.recipe.seed)
+    session = Session(sheet, journal, named, job.recipe.seed, job.wants_model)
     if job.out.exists():
         with suppress(OSError), muted():  # A spreadsheet may have it locked. The page will say so.
             job.write_output(session)
@@ -106,6 +110,7 @@ def _open_session(job: Job, journal: Journal) -> Session:
     journal.append(
         {"do": "open", "sheet": fingerprint, "multi_label": sheet.options.multi_label} | remembered
     )
+    session.relabel(job.relabel)
     if session.answers.answered:
         log.info(f"Resuming, with {len(session.answers.answered):,} answers from {journal.path}.")
     return session
@@ -163,12 +168,24 @@ def _train(job: Job, session: Session) -> None:
     """If it fails, the page says why and labelling goes on."""
     try:
         worksheet = job.write_output(session)
-        job.recipe.fit_and_save(session.answers, job.out, worksheet, job.model_folder)
+        if session.trains:
+            job.recipe.fit_and_save(session.answers, job.out, worksheet, job.model_folder)
     except (InputError, MemoryError, OSError) as error:
         session.notices["training"] = f"No model was saved. {first_line(error)}"
         log.warning(session.notices["training"])
         session.phase = "labelling"
         return
+    session.summary = _next_steps(job, session, worksheet)
+    session.phase = "done"
+
+
+def _next_steps(job: Job, session: Session, worksheet: str | None) -> list[str]:
+    if not session.trains:
+        return [
+            _progress(job, session),
+            "To train the next version, put any other sheets of labels in the place of LABELS:",
+            shlex.join(map(str, ["clozekit", "fit", "LABELS", job.out, "--out", job.model_folder])),
+        ]
     predictions = job.out.with_stem("predictions") if job.out.suffix != ".gz" else "predictions.csv"
     command = [
         "clozekit",
@@ -181,15 +198,16 @@ def _train(job: Job, session: Session) -> None:
         "--out",
         predictions,
     ]
-    session.summary = [
+    return [
         f"{_progress(job, session)} The model is in {job.model_folder}.",
         "To predict the other rows, and mark those that need review:",
         shlex.join(map(str, command)),
     ]
-    session.phase = "done"
 
 
 def _progress(job: Job, session: Session) -> str:
+    if progress := session.queue_progress():
+        return f"{progress}. The labels are in {job.out}."
     return f"{len(session.answers.labels):,} of {len(session.order):,} texts are labelled in {job.out}."
 
 

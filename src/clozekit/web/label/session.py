@@ -7,9 +7,10 @@ from itertools import chain, islice
 from typing import Any, Literal
 
 from clozekit.data.audit import audit_key, is_audit_turn
-from clozekit.errors import InputError
+from clozekit.errors import InputError, unknown
 from clozekit.io.sources.sheet import Names, Sheet
 from clozekit.io.table import row_count
+from clozekit.labels import as_set, class_key
 from clozekit.web.label.answers import Answers, checked_name, last_to_undo, renamed, texts_of
 from clozekit.web.label.journal import Event, Journal
 
@@ -35,17 +36,28 @@ class Advice:
 
 
 class Session:
-    """Other threads hold `lock` to read `answers`. They may set `advice`, `activity` and `notices` freely."""
+    """Other threads hold `lock` to read `answers`, and set `advice`, `words`, `activity` and `notices`."""
 
-    def __init__(self, sheet: Sheet, journal: Journal, named: list[str], seed: int) -> None:
+    def __init__(
+        self, sheet: Sheet, journal: Journal, named: list[str], seed: int, may_train: bool = False
+    ) -> None:
+        """A review trains no model unless it `may_train`: its sheet lacks the labels that came before."""
         self.sheet, self.journal, self.named = sheet, journal, named
         self.answers = Answers(sheet, named, journal.events)
         self.order = random.Random(seed).sample(list(sheet.first_rows), len(sheet.first_rows))
         """The order without advice. It is shuffled because a file is often sorted."""
+        self.predictions = {sheet.ids[number]: each for number, each in sheet.predictions.items()}
+        unreviewed = self.predictions.keys() - sheet.labels_by_text().keys()
+        to_review = (key for key, each in self.predictions.items() if each.needs_review and key in unreviewed)
+        self.to_review = sorted(to_review, key=lambda key: self.predictions[key].confidence or 0)
+        """In a sheet of predictions, the texts that need review, the least sure first."""
+        self.trains = may_train or not unreviewed
         self.lock = threading.RLock()
         self.revision = 0
         """Rises with each change to the answers."""
         self.advice = Advice()
+        self.words: dict[tuple[str, Names], list[str]] = {}
+        """For a text and the classes that were guessed for it, the words behind that guess."""
         self.activity = ""
         """What the model is busy with."""
         self.notices: dict[str, str] = {}
@@ -62,6 +74,25 @@ class Session:
         self._is_audit: dict[str, bool] = {}
         """For each text that this run has chosen, whether it was drawn at random."""
         self._undone = ""
+
+    @property
+    def queue(self) -> list[str] | None:
+        """The only texts to offer, when reviewing or relabelling. None when any text may be."""
+        if self.answers.relabelled:
+            return self.answers.to_relabel
+        return self.to_review if self.to_review or not self.trains else None
+
+    def relabel(self, name: str | None) -> None:
+        """Offer the texts that have a class, or are predicted to, and no others. None ends that."""
+        answers = self.answers
+        if (name and class_key(name)) == (answers.relabelled and class_key(answers.relabelled)):
+            return
+        keys = []
+        if name is not None:
+            if not (name := answers.existing(given := name)):
+                raise unknown("class in --relabel:", given, answers.classes)
+            keys = [key for key in self.order if name in answers.labels.get(key, self._predicted(key))]
+        self.record({"do": "relabel", "name": name, "texts": keys})
 
     def label(self, key: str, names: list[str]) -> None:
         self._check_text(key)
@@ -117,7 +148,7 @@ class Session:
                 self._is_audit[self.current] = step["audit"]
 
     def finish(self) -> None:
-        if len(self.answers.counts()) < 2:
+        if self.trains and len(self.answers.counts()) < 2:
             raise InputError("A model needs labels in at least two classes.")
         self.notices.pop("training", None)
         self.phase = "training"
@@ -157,6 +188,8 @@ class Session:
             "text": self.current and self._text(self.current),
             "classes": [{"name": name, "count": counts[name]} for name in answers.classes],
             "total": len(self.order),
+            "queue": self.queue_progress(),
+            "trains": self.trains,
             "labelled": len(answers.labels),
             "skipped": len(answers.skipped),
             "can_undo": last_to_undo(answers.steps) is not None,
@@ -170,9 +203,27 @@ class Session:
             "summary": self.summary,
         }
 
+    def queue_progress(self) -> str | None:
+        if (queue := self.queue) is None:
+            return None
+        answers = self.answers
+        done = sum(key in answers.labels and key not in answers.pending for key in queue)
+        task = f"texts of {answers.relabelled} relabelled" if answers.relabelled else "predictions reviewed"
+        return f"{done:,} of {len(queue):,} {task}"
+
+    def guess(self, key: str) -> Names:
+        """Return the classes that the page shows as the model's guess for a text."""
+        guesses = [] if self._is_audit_text(key) else self._guesses(key)
+        likely = (
+            [each for each in guesses if each[1] >= 0.5] if self.sheet.options.multi_label else guesses[:1]
+        )
+        return tuple(name for name, _ in likely)
+
     def _next_text(self) -> str | None:
         """A skipped audit text measures nothing, so the turn stays until one is labelled."""
         answers = self.answers
+        if self.queue is not None:  # These texts are no random sample, so none becomes an audit text.
+            return next(filter(answers.is_open, self.queue), None)
         is_turn = is_audit_turn(len(answers.offered), len(answers.offered & answers.audited))
         key = next(
             filter(answers.is_open, self._audit_order if is_turn else chain(self.advice.queue, self.order)),
@@ -190,6 +241,9 @@ class Session:
 
     def _guesses(self, key: str) -> list[tuple[str, float]]:
         """Likeliest first, under the classes' present names."""
+        if self._shows_prediction(key):
+            confidence = self.predictions[key].confidence or 0
+            return [(name, confidence) for name in self._predicted(key)]
         advice, guesses = self.advice, dict[str, float]()
         for name, chance in advice.guesses.get(key, {}).items():
             for old, new in self.renames[advice.renames :]:
@@ -198,6 +252,16 @@ class Session:
             guesses[name] = max(earlier, chance) if self.sheet.options.multi_label else earlier + chance
         known = (pair for pair in guesses.items() if self.answers.existing(pair[0]) == pair[0])
         return sorted(known, key=lambda pair: -pair[1])
+
+    def _shows_prediction(self, key: str) -> bool:
+        """A review is of the sheet's own predictions. A relabelling is helped by a new model."""
+        return key in self.predictions and not self.answers.relabelled
+
+    def _predicted(self, key: str) -> Names:
+        """Return the classes that the sheet predicts for a text, under their present names."""
+        labels = as_set(self.predictions[key].label) if key in self.predictions else ()
+        names = (self.answers.names_now[str(label)] for label in labels)
+        return tuple(filter(self.answers.existing, names))
 
     def _described(self, step: Event) -> str:
         """Completes "Undid"."""
@@ -218,7 +282,10 @@ class Session:
         return "going back to the skipped texts"
 
     def _text(self, key: str) -> dict[str, Any]:
-        is_audit = self._is_audit.get(key) or key in self.answers.audited
+        is_audit = self._is_audit_text(key)
+        guess = self.guess(key)
+        is_predicted = guess and self._shows_prediction(key)
+        words = self.predictions[key].words if is_predicted else self.words.get((key, guess), [])
         return {
             "id": key,
             "row": self.sheet.first_rows[key],
@@ -227,7 +294,11 @@ class Session:
             "audit": is_audit,
             # People lean towards a guess that they see, and the model would then be measured against itself.
             "guesses": [] if is_audit else self._guesses(key),
+            "explained": {"guess": guess, "words": words},
         }
+
+    def _is_audit_text(self, key: str) -> bool:
+        return self._is_audit.get(key) or key in self.answers.audited
 
     def _excerpt(self, key: str) -> dict[str, Any]:
         text = " / ".join(self.sheet.text(key))[:_EXCERPT_CHARACTERS]

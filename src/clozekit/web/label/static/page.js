@@ -35,7 +35,7 @@ function show(next) {
 }
 
 const sameNames = (a, b) => JSON.stringify(a?.toSorted()) === JSON.stringify(b?.toSorted());
-const likely = (guesses) => guesses.filter(([, chance]) => chance > 0.5).map(([name]) => name);
+const likely = (guesses) => guesses.filter(([, chance]) => chance >= 0.5).map(([name]) => name);
 
 function newCard({ id, labels }) {
   const renames = state.renames.length;
@@ -88,6 +88,7 @@ function drawDesk() {
   const { text, multi_label } = state;
   $("#card").hidden = $("#answering").hidden = $("#skip").hidden = !text;
   $("#end").hidden = Boolean(text);
+  $("#end p").textContent = state.trains ? "Finish to train the model on your labels." : "Finish to see the next step.";
   $("#unskip").hidden = !state.skipped;
   $("#unskip").textContent = `Go through the ${number(state.skipped)} skipped`;
   $("#undo").disabled = !state.can_undo;
@@ -99,6 +100,9 @@ function drawDesk() {
   const guessed = multi_label ? likely(card.guesses) : [card.guesses[0]?.[0]];
   const guess = card.guesses.length ? `Model's guess: ${listed(guessed)}` : "";
   $("#guess").textContent = text.audit ? AUDIT_NOTE : guess;
+  // A later fit may guess otherwise than the card does, and its words would then be for another class.
+  const words = sameNames(guessed, text.explained.guess) ? text.explained.words : [];
+  draw("#words", words, () => (words.length ? ["Behind the guess:", ...words.map((word) => element("bdi", {}, word))] : []));
   $("#text").classList.toggle("long", text.parts.some(([, part]) => part.length > 280));
   draw("#text", text.parts, (parts) =>
     parts.flatMap(([field, part]) => [
@@ -266,6 +270,7 @@ function openNaming(name) {
 }
 
 function openFinishing() {
+  if (!state.trains) return send("finish");
   const thin = state.classes.filter(({ count }) => count < FEW_LABELS).map(({ name }) => name);
   const which = thin.length > 5 ? `${thin.length} classes` : listed(thin);
   const warning = thin.length ? ` There are fewer than ${FEW_LABELS} labels for ${which}.` : "";

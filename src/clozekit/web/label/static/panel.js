@@ -10,11 +10,13 @@ export function drawPanel(state, { revisit, rename }) {
   document.title = `${state.sheet} · clozekit label`;
   $("#sheet").textContent = state.sheet;
   const skipped = state.skipped ? `, ${number(state.skipped)} skipped` : "";
-  $("#progress").textContent = `${number(state.labelled)} of ${number(state.total)} labelled${skipped}`;
-  $("#finish").disabled = state.classes.filter(({ count }) => count).length < 2;
+  $("#progress").textContent = (state.queue ?? `${number(state.labelled)} of ${number(state.total)} labelled`) + skipped;
+  $("#finish").textContent = state.trains ? "Finish and train" : "Finish";
+  $("#finish").disabled = state.trains && state.classes.filter(({ count }) => count).length < 2;
   $("#finish").hidden = state.phase !== "labelling";
   $("#activity").textContent = state.activity;
   drawNotices(state.notices);
+  $("#estimate").hidden = Boolean(state.queue); // The texts of a queue are no fair test.
   drawAccuracy(state);
   drawCounts(state.classes, rename);
   drawExcerpts("#suspects", state.suspects, revisit);
@@ -62,12 +64,13 @@ function drawExcerpts(selector, excerpts, revisit) {
   draw(`${selector} ul`, excerpts, () => excerpts.map(line));
 }
 
-function drawOutcome({ phase, summary, labelled }) {
+function drawOutcome({ phase, summary, labelled, trains }) {
   const isTraining = phase === "training";
   $("#labelling").hidden = phase !== "labelling";
   $("#outcome").hidden = phase === "labelling";
   $("#outcome progress").hidden = !isTraining;
-  $("#outcome h2").textContent = isTraining ? `Training on ${number(labelled)} labels` : "The model is ready";
-  const lines = isTraining ? ["This may take a few minutes. The terminal shows how far it is."] : summary;
+  const title = isTraining ? `Training on ${number(labelled)} labels` : "The model is ready";
+  $("#outcome h2").textContent = trains ? title : "The review is over";
+  const lines = isTraining && trains ? ["This may take a few minutes. The terminal shows how far it is."] : summary;
   draw("#outcome div", lines, () => lines.map((line) => element(line.startsWith("clozekit ") ? "pre" : "p", {}, line)));
 }

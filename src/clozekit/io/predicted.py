@@ -1,0 +1,170 @@
+"""Reads a sheet that `predict` wrote: its predictions, and the labels that were typed beside them."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from clozekit.errors import InputError, listing
+from clozekit.io.label_sets import as_flag, has_several, is_indicator, label_sets
+from clozekit.io.labels import Unlabelled, label_cells, single_labels
+from clozekit.io.layout.columns import ColumnFinder
+from clozekit.io.layout.label_columns import label_columns
+from clozekit.io.layout.names import LABEL_LISTS, LABELS, name_key, prediction_columns
+from clozekit.io.table import ReadOptions, Table, as_string, non_blank
+from clozekit.labels import Label, class_key
+from clozekit.progress import log
+
+_CORRECTIONS = {"correction", "corrections", "corrected", "correctlabel", "correctedlabel", "newlabel"}
+_REMARKS = {"ok", "okay", "correct", "right", "wrong", "incorrect", "?", "-", "\u2717", "\u2718"}
+
+
+class NoCorrectionsError(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} has predictions, which are never taken for labels, and no labels. Type the right ones "
+            "in a column called label, give their column to --label, or run `clozekit label` on it."
+        )
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: Any
+    """A `Label`, or in a multi-label task a `LabelSet`."""
+    confidence: float | None
+    needs_review: bool
+    """True for every row of a sheet that does not say."""
+    words: list[str]
+
+
+def read_predictions(table: Table, options: ReadOptions) -> dict[int, Prediction]:
+    """Return by row number the predictions of the last model that wrote any. Most sheets have none."""
+    if not (written := prediction_columns(table.header)) or "confidence" not in written[-1]:
+        return {}
+    rows = {number: {name: cells[at] for name, at in written[-1].items()} for number, cells in table.rows()}
+    cells = dict(zip(rows, label_cells([row["prediction"] for row in rows.values()]), strict=True))
+    multi_label = options.multi_label or any(map(has_several, cells.values()))
+    numbers = [
+        number
+        for number, cell in cells.items()
+        if not isinstance(cell, Unlabelled) or (multi_label and cell.is_empty_set)
+    ]
+    kept, name = [cells[number] for number in numbers], f"{table.name}'s predictions"
+    labels: Sequence[Any] = (
+        label_sets(kept, numbers, name, options.classes)
+        if multi_label
+        else single_labels(kept, numbers, name)
+    )
+
+    def prediction(label: object, row: dict[str, Any]) -> Prediction:
+        words = row.get("words") or []
+        words = words if isinstance(words, list) else as_string(words).split(", ")
+        needs_review = as_flag(row.get("needs_review")) is not False
+        return Prediction(label, _share(row["confidence"]), needs_review, words)
+
+    return {number: prediction(label, rows[number]) for number, label in zip(numbers, labels, strict=True)}
+
+
+def _share(cell: object) -> float | None:
+    """Return a number from 0 to 1, which a spreadsheet may have saved as "0,93" or "93%"."""
+    match = re.fullmatch(r"(\d*\.?\d+) ?(%?)", as_string(cell).strip().replace(",", "."))
+    return float(match[1]) / (100 if match[2] else 1) if match else None
+
+
+@dataclass(frozen=True)
+class TypedColumns:
+    """Where a sheet with predictions has its labels."""
+
+    labels: list[int]
+    """One column, a 0/1 column for each class, or none."""
+    corrections: list[int]
+    """Further columns, whose cells replace those labels."""
+    classes: list[Label]
+
+    @classmethod
+    def find(cls, finder: ColumnFinder, texts: Sequence[int]) -> "TypedColumns | None":
+        """Return None if the sheet has no predictions, or if the user names them as the labels.
+
+        The input's other columns, such as a ticket's channel, must not be taken for labels. So a column
+        needs a name that leaves no doubt, or cells that are mostly the model's classes.
+        """
+        table, options, written = finder.table, finder.options, prediction_columns(finder.table.header)
+        own = {column for each in written for column in each.values()}
+        if not written or own.intersection(finder.given_labels):
+            return None
+        first, last = written[0]["prediction"], written[-1]["prediction"]
+        predicted = [cells[last] for cells in finder.rows]
+        classes = [
+            *options.classes,
+            *{name for cell in predicted for name in _names(cell, options.multi_label)},
+        ]
+        names_class = class_test(classes, options.multi_label)
+        taken = {*texts, *own, *finder.given_labels, finder.audit_column()}
+        filled = {
+            column: non_blank(cells[column] for cells in finder.rows)
+            for column in range(len(table.header))
+            if column not in taken
+        }
+
+        def is_likely(column: int) -> bool:
+            cells, key = filled[column], finder.keys[column]
+            if key in {*LABELS[0], *_CORRECTIONS, name_key(options.trained_label or "label")}:
+                return True
+            if key in LABELS[1] | LABEL_LISTS:
+                return not cells or any(map(names_class, cells))
+            if is_indicator(cells):  # It may say whether a prediction is right, and not what the class is.
+                return options.multi_label and names_class(table.header[column])
+            return 2 * sum(map(names_class, cells)) > len(cells)
+
+        def corrects(column: int) -> bool:
+            is_sparse = 0 < len(filled[column]) < len(non_blank(predicted))
+            is_added = column > first and is_sparse and not names_class(table.header[column])
+            return is_added or finder.keys[column] in _CORRECTIONS
+
+        likely = list(filter(is_likely, filled))
+        corrections = list(filter(corrects, likely))
+        narrowed = replace(table, label_columns=[column for column in likely if column not in corrections])
+        labels = label_columns(
+            ColumnFinder(narrowed, finder.rows, replace(options, classes=tuple(classes))),
+            texts,
+            required=False,
+        )
+        unused = (column for column in filled if filled[column] and column not in labels + corrections)
+        if doubtful := [table.reference(column) for column in unused if column > first or column in likely]:
+            log.warning(
+                f"{table.name}: took no labels from {listing(doubtful)}. If that has the right ones, name "
+                "the column correction."
+            )
+        return cls(labels, corrections, classes) if labels else cls(corrections[:1], corrections[1:], classes)
+
+    def corrected(self, given: dict[int, Any], rows: dict[int, Sequence[Any]]) -> dict[int, Any]:
+        """Return the label cells that were `given`, by row number, with the corrections in their places."""
+        labels = dict(given)
+        for column in self.corrections:
+            for number, cell in zip(rows, label_cells([each[column] for each in rows.values()]), strict=True):
+                if cell != Unlabelled() and not is_remark(cell, self.classes):
+                    labels[number] = cell
+        remark = Unlabelled("a remark in the place of a class")
+        return {number: remark if is_remark(cell, self.classes) else cell for number, cell in labels.items()}
+
+
+def is_remark(cell: object, classes: Iterable[Label]) -> bool:
+    """Whether a cell such as "ok" or "x" only judges a prediction. Beside the class "no", "yes" does not."""
+
+    def is_verdict(each: object) -> bool:
+        return class_key(each) in _REMARKS or (not class_key(each).isdecimal() and as_flag(each) is not None)
+
+    return isinstance(cell, str) and is_verdict(cell) and not any(map(is_verdict, classes))
+
+
+def class_test(classes: Iterable[Label], multi_label: bool) -> Callable[[object], bool]:
+    """Return a function that says whether a cell is one of the classes, or a list with one of them."""
+    keys = set(map(class_key, classes))
+    return lambda cell: not keys.isdisjoint(map(class_key, _names(cell, multi_label)))
+
+
+def _names(cell: object, multi_label: bool) -> list[str]:
+    """Return a cell's text, and the names in it if it may be a list."""
+    text = as_string(cell)
+    parts = re.split(r"""[,;|\[\]"']""", text) if multi_label or isinstance(cell, list) else []
+    return non_blank([text, *parts])
