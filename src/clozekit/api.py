@@ -12,9 +12,8 @@ import pandas as pd
 
 from clozekit import progress as display
 from clozekit.errors import InputError, unknown
-from clozekit.report import plan_text, results_frame, summary_text, write_report
+from clozekit.report import MANIFEST, SELECTION_FOLDER, plan_text, results_frame, summary_text, write_report
 from clozekit.report.choices import prompts_table, settings_table, write_table
-from clozekit.report.folder import MANIFEST, SELECTION_FOLDER
 from clozekit.report.selection import Selection
 from clozekit.study.planning.design import Design, is_table, make_design
 from clozekit.study.planning.methods import new_estimator

@@ -8,14 +8,14 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from clozekit.io.table import ReadOptions
+from clozekit.io.table import GivenOptions
 
 Command = Callable[..., None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileOptions:
-    """Each field is an option of the commands that `reads_files` decorates."""
+class FileOptions(GivenOptions):
+    """The same fields with their help. Each is an option of the commands that `reads_files` decorates."""
 
     text: Annotated[
         list[str] | None,
@@ -36,19 +36,6 @@ class FileOptions:
     sheet: Annotated[str | None, Option(help="The sheet of an xlsx file.")] = None
     quote: Annotated[str | None, Option(metavar="CHAR", help="A CSV file's quote character, or none.")] = None
     label_first: Annotated[bool, Option("--label-first", help="Each line's first word is its label.")] = False
-
-    def read_options(self) -> ReadOptions:
-        """Return the options as the file readers take them."""
-        return ReadOptions.given(
-            self.text,
-            self.label,
-            self.encoding,
-            self.sheet,
-            self.quote,
-            self.label_first,
-            self.join,
-            self.multi_label,
-        )
 
     def study_keys(self) -> dict[str, object]:
         """Return only the options that were given, so that a study file's keys hold for the others."""

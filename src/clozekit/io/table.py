@@ -46,28 +46,41 @@ class ReadOptions:
     split: str = "train"
     """The split to read from a JSON file that has its splits under keys."""
 
-    @classmethod
-    def given(
-        cls,
-        text: Sequence[str] | None,
-        labels: Sequence[str] | None,
-        encoding: str | None,
-        sheet: str | None,
-        quote: str | None,
-        label_first: bool,
-        join: bool,
-        multi_label: bool = False,
-    ) -> "ReadOptions":
-        """From a command's options or a study's keys. Several `labels` are 0/1 columns."""
-        names = tuple(dict.fromkeys(labels or ()))
-        label, indicators = (names[0], ()) if len(names) == 1 else (None, names)
-        texts, multi_label = tuple(text or ()), multi_label or bool(indicators)
-        return cls(texts, label, encoding, sheet, quote, label_first, join, multi_label, indicators)
-
     def column_names(self, fields: Sequence[str] = ()) -> list[str]:
         """The names that the header may hold, given a model's or another split's text `fields`."""
         joined = [name for name in self.trained_join if not name.isdecimal()]
         return [*self.text, *filter(None, [self.label]), *self.indicators, *joined, *fields]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GivenOptions:
+    """The `ReadOptions` that a user can give, as a command's options or a study file's keys."""
+
+    text: Sequence[str] | None = None
+    join: bool = False
+    label: Sequence[str] | None = None
+    """The label column. Several are 0/1 columns."""
+    multi_label: bool = False
+    encoding: str | None = None
+    sheet: str | None = None
+    quote: str | None = None
+    label_first: bool = False
+
+    def read_options(self) -> ReadOptions:
+        """Return the options as the file readers take them."""
+        names = tuple(dict.fromkeys(self.label or ()))
+        label, indicators = (names[0], ()) if len(names) == 1 else (None, names)
+        return ReadOptions(
+            text=tuple(self.text or ()),
+            label=label,
+            encoding=self.encoding,
+            sheet=self.sheet,
+            quote=self.quote,
+            label_first=self.label_first,
+            join=self.join,
+            multi_label=self.multi_label or bool(indicators),
+            indicators=indicators,
+        )
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
 """Tables, plots and the HTML page of a study, from its stored runs alone."""
 
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 
 import pandas as pd
 
+from clozekit.atomic import replacing, write_text
 from clozekit.report import conditions, scores, verdict
 from clozekit.report.compact import compact_table
 from clozekit.report.confusions import confusion_counts
 from clozekit.report.fairness import table_note
-from clozekit.report.folder import publish
 from clozekit.report.page import page
 from clozekit.report.prompts import prompts_table
 from clozekit.report.scores import classes_table, epochs, results
@@ -19,6 +20,11 @@ from clozekit.study.analysis.comparisons import Comparison, comparisons
 from clozekit.study.analysis.grid import Grid
 from clozekit.study.storage.record import Record
 from clozekit.text import printable
+
+MANIFEST = ".report-files"
+"""The digest and name of each file that the report wrote, as `sha256sum` prints them."""
+SELECTION_FOLDER = "selection"
+"""In a study's folder, the place of a report that shows less than the study's own."""
 
 
 def write_report(records: list[Record], folder: Path, selection: Selection = EVERYTHING) -> None:
@@ -43,7 +49,7 @@ def write_report(records: list[Record], folder: Path, selection: Selection = EVE
     files = {name: text.encode() for name, text in texts.items()}
     for plot in drawn:
         files |= {f"plots/{plot.name}.svg": plot.svg, f"plots/{plot.name}.pdf": plot.pdf}
-    publish(files, folder)
+    _publish(files, folder)
 
 
 def summary_text(records: list[Record], selection: Selection = EVERYTHING) -> str:
@@ -93,3 +99,28 @@ def _tables(grid: Grid, compared: list[Comparison]) -> list[ReportTable]:
     if scores.overlaps_paper(grid):
         tables.append(scores.scores_table(grid, beside_paper=True))
     return [table for table in tables if any(table.groups.values())]
+
+
+def _publish(files: dict[str, bytes], folder: Path) -> None:
+    """Write the files, and delete the tables and plots of an older report that nobody has changed since."""
+    manifest = folder / MANIFEST
+    older = set(manifest.read_text("utf-8", errors="replace").splitlines()) if manifest.is_file() else set()
+    current = {_line(name, content) for name, content in files.items()}
+    # Listed before they are written, so that an interrupted call leaves no file unaccounted for.
+    write_text(manifest, "\n".join(sorted(older | current)) + "\n")
+    for name, content in files.items():
+        path = folder / name
+        if not path.is_file() or path.read_bytes() != content:
+            with replacing(path) as draft:
+                draft.write_bytes(content)
+
+    listed = {line.partition("  ")[2] for line in older}
+    for path in [*folder.glob("tables/*"), *folder.glob("plots/*")]:
+        name = path.relative_to(folder).as_posix()
+        if name in listed - files.keys() and path.is_file() and _line(name, path.read_bytes()) in older:
+            path.unlink(missing_ok=True)
+    write_text(manifest, "\n".join(sorted(current)) + "\n")
+
+
+def _line(name: str, content: bytes) -> str:
+    return f"{sha256(content).hexdigest()}  {name}"

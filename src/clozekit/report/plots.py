@@ -1,4 +1,4 @@
-"""A study's figures. Scores are drawn against K or, with only one K, seed by seed."""
+"""A study's figures: scores against K or, with only one K, seed by seed; and learning curves."""
 
 import math
 import re
@@ -8,19 +8,67 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from io import BytesIO
 from itertools import chain, count
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
-from clozekit.report.curves import curve_drawings
-from clozekit.report.style import STYLE, Drawing, look, shortened, title_of
 from clozekit.report.wording import metric_name
-from clozekit.study.analysis.grid import Column, Grid
+from clozekit.study.analysis.grid import Column, Grid, Setting
 from clozekit.study.scorers import SHARES
+from clozekit.study.storage.record import Record
 from clozekit.text import printable
+
+# Okabe and Ito's colours and then Paul Tol's, chosen for colour-blind readers. Markers serve in greyscale.
+COLOURS = [
+    *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#444444"),
+    *("#882255", "#999933", "#332288", "#999999", "#8c510a"),
+]
+MARKERS = "osD^vPX<>*phd"
+"""One more than there are colours, so that a colour comes round again with another marker."""
+STYLE: dict[str, Any] = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "grid.color": "#e6e6e6",
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # TrueType. Publishers refuse the default, Type 3.
+    "svg.fonttype": "none",  # The reader's fonts then draw any script.
+    "svg.hashsalt": "clozekit",  # The same runs give the same bytes.
+    "text.parse_math": False,
+}
+
+
+class Drawing(NamedTuple):
+    kind: str
+    """"scores", "combined" or "curves"."""
+    subject: str
+    """What sets it apart from the others of its kind, for its files' names."""
+    description: str
+    figure: Figure
+
+
+def look(grid: Grid, column: Column) -> dict[str, Any]:
+    index = grid.columns.index(column)
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def title_of(grid: Grid, column: Column, most: int) -> str:
+    """The method's name, with its model on a second line where it has several."""
+    has_several = grid.label(column) != column.method
+    return "\n".join(shortened(part, most) for part in column[: 1 + has_several])
+
+
+def shortened(name: str, most: int) -> str:
+    """Cut in the middle, as long names tend to differ at one end."""
+    text = printable(name)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+
+
+# Scores.
 
 WIDTH, HEIGHT, LINE = 4.6, 3.0, 0.2  # Inches.
 PAGE_WIDTH = 6.9
@@ -44,7 +92,7 @@ def plots(grid: Grid, note: str = "") -> list[Plot]:
     drawn: dict[str, Plot] = {}
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        for kind, subject, description, figure in chain(_score_drawings(grid, note), curve_drawings(grid)):
+        for kind, subject, description, figure in chain(_score_drawings(grid, note), _curve_drawings(grid)):
             name = _file_stem(f"{kind} {subject}", taken=drawn)
             svg, pdf = BytesIO(), BytesIO()
             figure.savefig(svg, format="svg", metadata={"Date": None})
@@ -160,3 +208,78 @@ def _file_stem(title: str, taken: Container[str]) -> str:
     stem = re.sub("[^a-z0-9]+", "-", title.lower())[:67].strip("-")
     names = chain([stem], (f"{stem}-{number}" for number in count(2)))
     return next(name for name in names if name not in taken)
+
+
+# Learning curves: each run's losses and validation accuracy, epoch by epoch.
+
+_MEASURES = {"train_loss": ":", "validation_loss": "-", "validation_accuracy": "-"}
+"""With the style of each one's line."""
+_MOST_ACROSS, _PANEL_WIDTH, _PANEL_HEIGHT = 5, 1.9, 1.3  # Inches.
+
+
+def _curve_drawings(grid: Grid) -> Iterator[Drawing]:
+    """For each setting, a panel of losses for each method that has a curve, over one of accuracy."""
+    for setting, row in grid.rows.items():
+        if any(_measures(cell.runs) for cell in row.values()):
+            title = f"{setting.dataset} at K={setting.k}"
+            yield Drawing(
+                "curves", f"{setting.dataset[:50]}-k{setting.k}", title, _curves_figure(grid, setting)
+            )
+
+
+def _curves_figure(grid: Grid, setting: Setting) -> Figure:
+    runs = {column: cell.runs for column, cell in grid.rows[setting].items() if _measures(cell.runs)}
+    has_accuracy = any("validation_accuracy" in _measures(each) for each in runs.values())
+    bands, tall = math.ceil(len(runs) / _MOST_ACROSS), 1 + has_accuracy
+    across = math.ceil(len(runs) / bands)
+    size = max(0.6 + _PANEL_WIDTH * across, 3.4), 0.5 + (_PANEL_HEIGHT * tall + 0.5) * bands
+    figure = Figure(figsize=size, layout="constrained")
+    places, accuracies = figure.add_gridspec(bands * tall, across), None
+    for place, (column, its_runs) in enumerate(runs.items()):
+        band, left = divmod(place, across)
+        colour = look(grid, column)["color"]
+        panel = losses = figure.add_subplot(places[band * tall, left])
+        losses.set_title(title_of(grid, column, 20), fontsize=10)
+        losses.set_ylabel("" if left else "Loss")
+        _draw_curves(losses, its_runs, ["train_loss", "validation_loss"], colour)
+        if has_accuracy:
+            panel = figure.add_subplot(places[band * tall + 1, left], sharex=losses, sharey=accuracies)
+            accuracies = panel
+            panel.set_ylabel("" if left else "Validation\naccuracy (%)")
+            _draw_curves(panel, its_runs, ["validation_accuracy"], colour, scale=100)
+        panel.set_xlabel("Epoch")
+    keys = [Line2D([], [], color="black", linestyle=":"), Line2D([], [], color="black")]
+    title = f"{shortened(setting.dataset, 30)} at K={setting.k}: a line for each seed"
+    figure.legend(keys, ["Training", "Validation"], loc="outside upper center", ncols=2, title=title)
+    return figure
+
+
+def _draw_curves(axes: Axes, runs: list[Record], measures: list[str], colour: str, scale: float = 1) -> None:
+    for run in runs:
+        for measure in measures:
+            epochs, values = _line(run, measure)
+            marker = "." if len(epochs) == 1 else ""
+            values = [scale * value for value in values]
+            axes.plot(epochs, values, _MEASURES[measure] + marker, color=colour, linewidth=1, alpha=0.8)
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.tick_params(labelsize=8)
+    if not _measures(runs) & set(measures):
+        axes.text(0.5, 0.5, "not measured", transform=axes.transAxes, ha="center", color="grey")
+
+
+def _line(run: Record, measure: str) -> tuple[list[float], list[float]]:
+    """A method that trains several models starts again at epoch 1, and its line has a gap there."""
+    epochs: list[float] = []
+    values: list[float] = []
+    for number, epoch in enumerate(run.curve, 1):
+        if measure in epoch:
+            at = epoch.get("epoch", number)
+            gap = [math.nan] if epochs and at <= epochs[-1] else []
+            epochs += [*gap, at]
+            values += [*gap, epoch[measure]]
+    return epochs, values
+
+
+def _measures(runs: list[Record]) -> set[str]:
+    return {name for run in runs for epoch in run.curve for name in epoch if name in _MEASURES}

@@ -1,13 +1,16 @@
 """The tables of results: mean scores, places, differences from the reference, classes, and single runs."""
 
+import csv
 from collections import Counter
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import precision_recall_fscore_support
 
 from clozekit.io.sources.catalog import catalog
-from clozekit.report import paper
 from clozekit.report.table import ReportTable, TableCell
 from clozekit.report.wording import counted, mean_and_std, metric_name, points, span
 from clozekit.study.analysis.comparisons import Comparison
@@ -17,6 +20,17 @@ from clozekit.study.scorers import SHARES
 ABSENT = "-"
 MOST_ACROSS = 6
 """More methods than this do not fit across a page or a terminal, so they go down it."""
+
+_PAPER_CAVEAT = (
+    "The paper's figures are from Zhou, Zhao, Shumailov, Mullins and Gal (ACL 2023, arXiv:2304.03609). "
+    "They are RoBERTa-large's, over five seeds, and its test rows may differ from these. Its F1 was "
+    "averaged over batches, so it is not comparable with the F1 here."
+)
+
+
+class Published(NamedTuple):
+    mean: float
+    std: float
 
 
 def scores_table(grid: Grid, beside_paper: bool = False) -> ReportTable:
@@ -53,7 +67,7 @@ def scores_table(grid: Grid, beside_paper: bool = False) -> ReportTable:
         caption += " The best mean of a setting is bold and the second best is underlined."
     return ReportTable(
         name="scores-beside-paper" if beside_paper else "scores",
-        caption=f"{caption} {paper.CAVEAT}" if beside_paper else caption,
+        caption=f"{caption} {_PAPER_CAVEAT}" if beside_paper else caption,
         header=header,
         groups=groups,
         numbers=_score_numbers(grid, beside_paper),
@@ -64,12 +78,28 @@ def overlaps_paper(grid: Grid) -> bool:
     return any(_published(grid, setting, column) for setting, row in grid.rows.items() for column in row)
 
 
-def _published(grid: Grid, setting: Setting, column: Column) -> paper.Published | None:
+def _published(grid: Grid, setting: Setting, column: Column) -> Published | None:
     """The paper's figure, unless the study went by another metric than the paper did."""
     entry = catalog().get(setting.dataset)
     if entry is None or entry.metric != grid.datasets[setting.dataset].metric:
         return None
-    return paper.published().get((setting, grid.study_names.get(column.method, column.method)))
+    return _published_scores().get((setting, grid.study_names.get(column.method, column.method)))
+
+
+@cache
+def _published_scores() -> dict[tuple[Setting, str], Published]:
+    """Return the paper's scores as fractions, by setting and method."""
+    lines = files(__package__).joinpath("paper.csv").read_text(encoding="utf-8").splitlines()
+    return {
+        (Setting(row["dataset"], int(row["k"])), row["method"]): Published(
+            float(row["mean"]) / 100, float(row["std"]) / 100
+        )
+        for row in csv.DictReader(line for line in lines if not line.startswith("#"))
+    }
+
+
+def dataset_order() -> list[str]:
+    return list(dict.fromkeys(setting.dataset for setting, _ in _published_scores()))
 
 
 def usual_seeds(grid: Grid) -> int:

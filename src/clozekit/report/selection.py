@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from clozekit.errors import InputError, unknown
-from clozekit.report.paper import dataset_order
+from clozekit.report.scores import dataset_order
 from clozekit.study.analysis.grid import PAPER_ORDER, Grid
 from clozekit.study.defaults import REFERENCE
 from clozekit.study.scorers import known_metric, needs_probabilities, positive_for

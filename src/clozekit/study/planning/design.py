@@ -17,7 +17,7 @@ from clozekit.data.sequences import has_column_names
 from clozekit.errors import InputError, listing, unknown
 from clozekit.io.sources.catalog import Settings, catalog
 from clozekit.io.sources.datasets import Dataset, load_dataset
-from clozekit.io.table import ReadOptions
+from clozekit.io.table import GivenOptions, ReadOptions
 from clozekit.study.defaults import PAPER_METHODS, PAPER_SEEDS
 from clozekit.study.scorers import known_metric, positive_for
 
@@ -25,7 +25,7 @@ PAPER_STUDY = "paper"
 
 
 @dataclass(frozen=True)
-class Design:
+class Design(GivenOptions):
     """The fields are a study file's keys."""
 
     data: Sequence[Any]
@@ -49,14 +49,6 @@ class Design:
     """Prompts for `select` to rank."""
     note: str | None = None
     """Shown with every result."""
-    text: Sequence[str] = ()
-    join: bool = False
-    label: Sequence[str] = ()
-    multi_label: bool = False
-    encoding: str | None = None
-    sheet: str | None = None
-    quote: str | None = None
-    label_first: bool = False
 
     def __post_init__(self) -> None:
         for name, least in {"k": 1, "seeds": 0}.items():
@@ -93,19 +85,9 @@ class Design:
         return named
 
     def datasets(self) -> list[Dataset]:
-        options = ReadOptions.given(
-            self.text,
-            self.label,
-            self.encoding,
-            self.sheet,
-            self.quote,
-            self.label_first,
-            self.join,
-            self.multi_label,
-        )
         loaded: list[Dataset] = []
         for source in self.data:
-            dataset = _loaded(source, options)
+            dataset = _loaded(source, self.read_options())
             if not _is_named(source) and any(each.name == dataset.name for each in loaded):
                 dataset = replace(dataset, name=f"{dataset.name}-{len(loaded) + 1}")
             loaded.append(dataset)
@@ -177,7 +159,7 @@ def read_study_file(name: str | Path) -> dict[str, Any]:
     lists |= {"k": int, "seeds": int, "candidates": dict}
     singles: dict[str, type] = {each.name: str for each in fields(Design) if each.name != "overrides"}
     singles |= {"max_test": int, "unlabelled": int, "settings": dict}
-    singles |= {"label_first": bool, "join": bool, "multi_label": bool}
+    singles |= {each.name: bool for each in fields(Design) if each.type is bool}
     for key, value in table.items():
         if key not in singles:
             raise unknown("key in the study file:", key, singles)
