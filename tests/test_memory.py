@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import tiny
-from clozekit import FewShotClassifier, InputError, memory
+from clozekit import FewShotClassifier, InputError, cgroups, memory
 from clozekit.blend import classifier
 from clozekit.blend.views import tuning
 from clozekit.methods.base import label_words
@@ -82,8 +82,8 @@ def test_a_cgroups_limit_counts(leave_room, monkeypatch, tmp_path, own, files):
     for name, text in (files | {"own": own}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(cgroups, "_OWN", tmp_path / "own")
+    monkeypatch.setattr(cgroups, "_ROOT", tmp_path)
     leave_room(10**12)
     with pytest.raises(InputError, match=r"needs about 3\.0 GB .* room for 2\.0 GB"):
         memory.require_memory(3 * 10**9, "This", "")

@@ -16,7 +16,7 @@ LAYERS = [
     ("models", "templates"),
     ("runtime",),
     ("io", "data"),
-    ("registry", "metrics", "labels", "atomic", "memory", "progress", "errors", "text"),
+    ("registry", "metrics", "labels", "atomic", "memory", "cgroups", "progress", "errors", "text"),
 ]
 """From the top down."""
 MODULES = {

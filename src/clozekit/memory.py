@@ -2,14 +2,13 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 import psutil
 
+from clozekit import cgroups
 from clozekit.errors import InputError
 
-_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _WORTH_CHECKING = 10**8
 """Bytes. A check reads several files, which a prediction of a few rows should not wait for."""
 # Below these sizes, that part of the input takes too little memory to be worth a user's attention.
@@ -60,23 +59,9 @@ def is_out_of_memory(error: Exception) -> bool:
 def _room() -> int:
     """How much this process could grow. What others hold counts as room, since they may free it or swap."""
     used = psutil.Process().memory_info()
-    room = min([psutil.virtual_memory().total, *_cgroup_limits()]) - used.rss
+    room = min([psutil.virtual_memory().total, *cgroups.memory_limits()]) - used.rss
     if sys.platform == "linux":
         address_space = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]  # As `ulimit -v` sets it.
         if address_space != psutil.RLIM_INFINITY:
             return min(room, address_space - used.vms)
     return room
-
-
-def _cgroup_limits() -> Iterator[int]:
-    """The limits of a container or a batch job, which psutil does not see, in cgroups of either version."""
-    for line in _OWN_CGROUPS.read_text("utf-8").splitlines() if _OWN_CGROUPS.exists() else []:
-        _, controllers, path = line.split(":", 2)
-        name = "memory.limit_in_bytes" if controllers else "memory.max"
-        own = Path(path.lstrip("/"))
-        for group in (
-            own,
-            *own.parents,
-        ):  # A parent's limit holds too, and a container sees its own as the top.
-            with suppress(OSError, ValueError):  # With no limit the file is missing, or says "max".
-                yield int((_CGROUP_ROOT / controllers / group / name).read_bytes())

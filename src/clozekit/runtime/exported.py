@@ -18,7 +18,7 @@ from clozekit.runtime.head import Head
 from clozekit.runtime.manifest import EXPORT, MODEL_FOLDER, model_files, set_task
 from clozekit.runtime.networks import OneModel, Static
 from clozekit.runtime.ngrams import Ngrams
-from clozekit.runtime.older import GraphHead, migrated_review
+from clozekit.runtime.older import GraphHead, check_runtime, migrated_review
 from clozekit.runtime.predictor import Network, Predictor, Texts
 from clozekit.runtime.rows import Row
 from clozekit.runtime.shortlist import Shortlist
@@ -33,7 +33,7 @@ class ExportedModel(Predictor):
     """Its methods are the estimators'. `X` is a list of texts, or of pairs. Threads may share it.
 
     Opening a folder runs no code from it. `threads` is the number of cores to use: by default
-    `OMP_NUM_THREADS`, or else all.
+    `OMP_NUM_THREADS`, or else all that the process may use.
     """
 
     def __init__(self, folder: str | os.PathLike[str], threads: int | None = None) -> None:
@@ -44,6 +44,7 @@ class ExportedModel(Predictor):
         if not find_spec("onnxruntime"):
             raise InputError(f"An export needs ONNX Runtime: pip install -r {folder / 'requirements.txt'}")
         EXPORT.check_files(folder, model_files(manifest))
+        check_runtime(folder, manifest)
         try:
             self.method, self.precision = manifest["method"], manifest["precision"]
             set_task(self, manifest)

@@ -1,6 +1,9 @@
 """Running an export's ONNX graphs."""
 
+import math
 import os
+import platform
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -9,13 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clozekit.cgroups import cpu_limits
 from clozekit.runtime.encoder import Floats, Reader, passes
 from clozekit.runtime.pieces import FilePieces
 from clozekit.runtime.rows import RowTokenizer, layout_from_state
 from clozekit.runtime.tokens import Encoded, Role
 
-_TOKENS_PER_PASS = 1024
+_TOKENS_PER_PASS = 512
 """With padding. More would only spill out of the processor's cache."""
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 def import_onnxruntime() -> ModuleType:
@@ -28,6 +33,12 @@ def import_onnxruntime() -> ModuleType:
     return onnxruntime
 
 
+def int8_can_overflow() -> bool:
+    """Return whether this is an x86 processor that may lack VNNI, and so sum pairs of products in 16 bits."""
+    features = _CPU_INFO.read_bytes().split() if _CPU_INFO.exists() else []
+    return platform.machine() in ("x86_64", "AMD64") and {b"avx_vnni", b"avx512_vnni"}.isdisjoint(features)
+
+
 class Session:
     """One graph. Several threads may call it at once."""
 
@@ -37,9 +48,17 @@ class Session:
         options.intra_op_num_threads = threads or _default_threads()
         # An export may have several graphs, and one's idle threads must not keep the cores from the next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # Without VNNI, x86 sums pairs of 8-bit products in 16 bits. This picks a kernel that cannot overflow.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        if int8_can_overflow():  # Elsewhere this safe kernel would only give up the speed of VNNI and AMX.
+            options.add_session_config_entry("session.x64quantprecision", "1")
         options.enable_mem_pattern = False  # It keeps a plan for each shape, and texts come in any length.
+        # ONNX Runtime refuses weights that are a link to another folder, as in the hub's cache, so it is
+        # handed their contents. The releases that lack this method follow any link.
+        weights = path.with_suffix(".weights")
+        if weights.is_symlink() and hasattr(options, "add_external_initializers_from_files_in_memory"):
+            contents = np.memmap(weights, mode="r")
+            options.add_external_initializers_from_files_in_memory(
+                [weights.name], [contents], [len(contents)]
+            )
         self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._outputs = [each.name for each in self._session.get_outputs()]
@@ -69,9 +88,16 @@ def open_reader(folder: Path, state: Mapping[str, Any], threads: int | None) -> 
 
 
 def _default_threads() -> int:
-    """ONNX Runtime ignores the variable that NumPy and torch obey. With 0 it takes every core."""
-    given = os.environ.get("OMP_NUM_THREADS", "")
-    return int(given) if given.isdecimal() else 0
+    """Return the number of cores that this process may use, or 0 if it has the whole machine.
+
+    ONNX Runtime takes every physical core for 0. It ignores `OMP_NUM_THREADS` and a container's limits.
+    """
+    if (given := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(given)
+    if sys.platform != "linux":
+        return 0
+    allowed = min([len(os.sched_getaffinity(0)), *map(math.ceil, cpu_limits())])
+    return 0 if allowed == os.cpu_count() else allowed
 
 
 def _padded(rows: list[Encoded]) -> dict[str, NDArray[np.int64]]:

@@ -27,7 +27,7 @@ def main(load: Callable[[int | None], ExportedModel], arguments: list[str] | Non
         "--target-accuracy", type=float, metavar="SHARE", help="add needs_review, for a target such as 0.95"
     )
     parser.add_argument("--explain", action="store_true", help="add runner_up, reason and words")
-    parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core that it may use")
     options = parser.parse_args(arguments)
     try:
         model = load(options.threads)

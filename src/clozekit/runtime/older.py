@@ -1,14 +1,17 @@
 """Reading what older formats stored in another way: an export of format 1, and a saved model of format 2."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clozekit.errors import InputError
 from clozekit.runtime.cutoff import Basis, Evidence, expected_accuracies
 from clozekit.runtime.encoder import Floats
-from clozekit.runtime.graphs import Session
+from clozekit.runtime.graphs import Session, import_onnxruntime, int8_can_overflow
+from clozekit.runtime.manifest import Manifest
 
 
 class GraphHead(Session):
@@ -16,6 +19,18 @@ class GraphHead(Session):
 
     def __call__(self, views: Sequence[Floats]) -> Floats:
         return self.run({f"view_{number}": each for number, each in enumerate(views)})["logits"]
+
+
+def check_runtime(folder: Path, manifest: Manifest) -> None:
+    """Raise `InputError` where ONNX Runtime would abort: format 1 left out the int8 weights' zero point."""
+    has_graph = any(name.endswith(".onnx") for name in manifest["files"])
+    if manifest["format_version"] == 1 and manifest.get("precision") == "int8" and has_graph:
+        version = import_onnxruntime().__version__
+        if int8_can_overflow() and list(map(int, version.split(".")[:2])) < [1, 30]:
+            raise InputError(
+                f"ONNX Runtime {version} cannot run the export in {folder} on this processor. Export the "
+                "model again, or upgrade: pip install 'onnxruntime>=1.30'"
+            )
 
 
 def migrated_review(old: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

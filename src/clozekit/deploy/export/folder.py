@@ -10,11 +10,20 @@ from string import Template
 from clozekit import __version__
 from clozekit.atomic import check_writable
 from clozekit.errors import InputError
+from clozekit.runtime.graphs import import_onnxruntime
 from clozekit.runtime.manifest import EXPORT, MODEL_FOLDER, Manifest
 
 PACKAGE = "clozekit_runtime"
 """The copy has a name of its own, so that it never hides an installed clozekit."""
-_COPIED = ("errors.py", "text.py", "runtime", "web/__init__.py", "web/listening.py", "web/serve")
+_COPIED = (
+    "cgroups.py",
+    "errors.py",
+    "text.py",
+    "runtime",
+    "web/__init__.py",
+    "web/listening.py",
+    "web/serve",
+)
 _SOURCE = Path(__file__).parents[2]
 
 
@@ -40,7 +49,8 @@ def check_replaceable(folder: Path) -> None:
 
 def write_code(folder: Path, **values: str) -> None:
     """Write the scripts, their requirements and the code that they run. `values` fill their templates."""
-    values |= {name: version(name) for name in ("numpy", "onnxruntime", "tokenizers")}
+    values |= {name: version(name) for name in ("numpy", "tokenizers")}
+    values["onnxruntime"] = import_onnxruntime().__version__  # Its builds have other names, such as "-gpu".
     values |= {"clozekit": __version__, "python": "{}.{}".format(*sys.version_info)}
     for path in Path(__file__).with_name("templates").glob("*.template"):
         text = Template(path.read_text(encoding="utf-8")).substitute(values)

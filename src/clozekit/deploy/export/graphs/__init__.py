@@ -1,5 +1,5 @@
 """ONNX graphs, written straight from the weights.
 
-torch's exporter would take a minute for each model, and would give Transformers' padded forward pass.
-These graphs pack their rows as the fast path does, and use ONNX Runtime's fused kernels.
+They pack their rows as the fast path does. In int8, a graph from `torch.onnx.export` is either slower than
+torch, or makes a row's answer depend on its batch. docs/development.md has the comparison.
 """

@@ -40,14 +40,15 @@ class Int8Kernels(Kernels):
 
     def __init__(self, backbone: Backbone | None = None) -> None:
         """`backbone` is in fp32, and holds the layers that `linears` will be given."""
-        self._largest_inputs = _largest_inputs(backbone) if backbone else {}
+        self._sample_inputs = _sample_inputs(backbone) if backbone else {}
 
     def lookup(self, table: Tensor, ids: Value) -> Value:
         levels, steps = map(ids.graph.constant, quantised(table))
         return levels.take(ids).to(np.float32) * steps.take(ids)
 
     def linears(self, x: Value, *layers: nn.Linear) -> list[Value]:
-        largest = self._largest_inputs[layers[0]]
+        sample = self._sample_inputs[layers[0]]
+        largest = sample.abs().amax(0)
         smoothing = (largest / largest.median().clamp(min=1e-6)).clamp(min=1).sqrt()
         x = x * smoothing.reciprocal()
         magnitudes = x.op("ReduceMax", [1]).op("Max", x.op("ReduceMin", [1]).op("Neg"), 1e-12)
@@ -58,8 +59,12 @@ class Int8Kernels(Kernels):
         outputs = []
         for layer in layers:
             weight, weight_steps = quantised(layer.weight * smoothing)
-            products = levels.op("MatMulIntegerToFloat", weight.T, 1.0, weight_steps[:, 0], np.uint8(_ZERO))
-            outputs.append(products * steps + layer.bias)
+            # The weights' zero point is optional, but ONNX Runtime before 1.30 can abort without it.
+            zero_points = np.uint8(_ZERO), np.int8(0)
+            products = levels.op("MatMulIntegerToFloat", weight.T, 1.0, weight_steps[:, 0], *zero_points)
+            # Rounding the weights shifts every token's outputs by much the same, which the bias can undo.
+            shift = (weight * weight_steps / smoothing - layer.weight) @ sample.mean(0)
+            outputs.append(products * steps + (layer.bias - shift))
         return outputs
 
 
@@ -69,12 +74,12 @@ def quantised(rows: Tensor) -> tuple[Tensor, Tensor]:
     return (rows / steps).round_().to(torch.int8), steps
 
 
-def _largest_inputs(backbone: Backbone) -> dict[nn.Linear, Tensor]:
-    """For each linear layer, the largest magnitude that each of its inputs has on a sample text."""
-    largest = {}
+def _sample_inputs(backbone: Backbone) -> dict[nn.Linear, Tensor]:
+    """Return each linear layer's inputs for the tokens of a sample text."""
+    found = {}
 
     def recorded(layer: nn.Linear, inputs: Tensor) -> Tensor:
-        largest[layer] = inputs.abs().amax(0)
+        found[layer] = inputs.clone()
         return layer(inputs)
 
     def recorder(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
@@ -85,4 +90,4 @@ def _largest_inputs(backbone: Backbone) -> dict[nn.Linear, Tensor]:
     watched = Backbone(backbone.model, backbone.tokenizer, backbone.hardware, encoder)
     rows = Pattern(backbone.tokenizer, ["text"], backbone.longest_input).encode([(SAMPLE_TEXT,)])
     watched.infer(watched.mean_states, rows)
-    return largest
+    return found
