@@ -1,4 +1,4 @@
-"""The figures of docs/review.md: choosing rows, finding wrong and novel ones, and the stated accuracy.
+"""The figures of docs/review.md: choosing rows, finding wrong and novel ones, stated accuracy and reasons.
 
 Frozen features are cached on disk, so with the effort "quick" a second run takes a few minutes.
 """
@@ -13,8 +13,10 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import clozekit
 from clozekit.blend.views.reuse import reusing_features
+from clozekit.parts import EmbeddingView
+from clozekit.runtime.explain import without_words, words_of
 from clozekit.runtime.review import Review
-from harness import NO_CLASS, RECORDS, SEEDS, command, main, read, recorded, show, show_means, shuffled
+from harness import NO_CLASS, RECORDS, SEEDS, command, main, read, recorded, show, show_means, shuffled, timed
 
 IN_A_CLASS = f"label != '{NO_CLASS}'"
 SUGGEST_ROWS = (
@@ -266,6 +268,39 @@ def stated_summary(runs):
             "check's interval holds": holds("check"),
         }
     )
+
+
+@command(tasks=("trec",), rows=3, effort="quick")
+def explain(
+    tasks: tuple = ("snips", "trec", "complaints", "products", "accidents"),
+    split: str = "test",
+    rows: int = 60,
+    effort: str = "default",
+    embedder: str = "",
+) -> None:
+    """How much the named words matter, beside as many random ones. `--embedder` makes that the only view."""
+    results, rng = {}, np.random.default_rng(0)
+    for task in tasks:
+        train = shuffled(task, "train").groupby("label").head(8)
+        texts = [text for text in shuffled(task, split)["text"] if text not in set(train["text"])][:rows]
+        views = [EmbeddingView(embedder)] if embedder else "auto"
+        clf = clozekit.FewShotClassifier(effort=effort, views=views).fit(train["text"], train["label"])
+        probabilities, predicting = timed(clf.predict_proba, texts)
+        found, explaining = timed(clf.explain, texts)
+        drops = []
+        for text, words, before in zip(texts, found["words"], probabilities, strict=True):
+            random = (rng.choice(words_of((text,)), len(words), replace=False) for _ in range(5))
+            after = clf.predict_proba([without_words((text,), each)[0] for each in (words, *random)])
+            drops.append(100 * (before.max() - after[:, before.argmax()]))
+        named, at_random = np.mean(drops, 0)[0], np.mean(drops, 0)[1:].mean()
+        results[task] = {
+            "Words named": found["words"].map(len).mean(),
+            "Points lost without them": named,
+            "Without random words": at_random,
+            "Ratio": named / at_random,
+            "Time, in predictions": explaining / predicting,
+        }
+    show(pd.DataFrame(results).T, "The predicted class's probability")
 
 
 if __name__ == "__main__":

@@ -65,9 +65,8 @@ class Sheets:
             )
             sheet = training_data(name, own, keep_unlabelled, False, data.examples.fields)
             sheet = self._with_overtyped(sheet, own, name)
-            if not sheet.examples:
-                log.warning(f"{name} has no labels or corrections. Type them in a column called label.")
-            data, headers = _merged(data, sheet, name), [*headers, *_header(sheet)]
+            _log_changes(data.examples, sheet.examples, name)
+            data, headers = _merged(data, sheet), [*headers, *_header(sheet)]
         if named and name_key(named) not in map(name_key, headers):
             raise InputError(f"None of the sheets has a column {named!r}. Correct --label.")
         if "prediction" in headers and data.examples and not data.examples.audit:
@@ -96,7 +95,8 @@ class Sheets:
                     f"Will not replace the model in {name}, since no other can tell the corrections in "
                     f"{source} from its predictions. Choose another --out, or add --overwrite."
                 )
-            return _merged(data, TrainingData(typed), f"{source}, typed over") if typed else data
+            log.info(f"{source}: predictions that were typed over: {len(typed):,}.")
+            return _merged(data, TrainingData(typed)) if typed else data
         log.warning(
             f"{source}: found no model that made its predictions, so any correction that was typed over one "
             "is not seen. Name that model with --predicted-by, or type corrections in a column called label."
@@ -153,18 +153,26 @@ def _overtyped(model: Predictor, rows: list[tuple[Row, Prediction]], labelled: E
     return Examples(labelled.fields, list(typed), list(typed.values()))
 
 
-def _merged(earlier: TrainingData, later: TrainingData, name: str) -> TrainingData:
+def _log_changes(old: Examples, new: Examples, name: str) -> None:
+    if not new:
+        log.warning(f"{name} has no labels or corrections. Type them in a column called label.")
+        return
+    before, after = (
+        dict(zip(map(text_id, each.rows), map(_keys, each.labels), strict=True)) for each in (old, new)
+    )
+    added = len(after.keys() - before)
+    changed = sum(before.get(key, labels) != labels for key, labels in after.items())
+    log.info(
+        f"{name}: labels for {row_count(len(after))}, of which {added:,} are new and {changed:,} changed."
+    )
+
+
+def _merged(earlier: TrainingData, later: TrainingData) -> TrainingData:
     """Return the rows of both, where a later label replaces those of every earlier copy of its text."""
     old, new = _in_one_form(earlier.examples, later.examples)
     old_ids, new_ids = list(map(text_id, old.rows)), list(map(text_id, new.rows))
-    before, after = dict(zip(old_ids, old.labels, strict=True)), dict(zip(new_ids, new.labels, strict=True))
-    changed = {key for key, label in zip(old_ids, old.labels, strict=True) if after.get(key, label) != label}
-    if new:
-        log.info(
-            f"{name}: labels for {row_count(len(after))}, of which {len(after.keys() - before):,} are new "
-            f"and {len(changed):,} changed."
-        )
-    kept = [at for at, key in enumerate(old_ids) if key not in after]
+    relabelled, labelled = set(new_ids), {*old_ids, *new_ids}
+    kept = [at for at, key in enumerate(old_ids) if key not in relabelled]
     ids, examples = [*(old_ids[at] for at in kept), *new_ids], old.take(kept) + new
     # A correction makes no row an audit row, but a row that was drawn at random stays one.
     marks = zip(old_ids + new_ids, [*audit_mask(old), *audit_mask(new)], strict=True)
@@ -173,7 +181,7 @@ def _merged(earlier: TrainingData, later: TrainingData, name: str) -> TrainingDa
     return replace(
         earlier,
         examples=replace(examples, audit=[key in audited for key in ids] if audited else None),
-        unlabelled=[row for key, row in unlabelled.items() if key not in before and key not in after],
+        unlabelled=[row for key, row in unlabelled.items() if key not in labelled],
         numbers=[],
     )
 

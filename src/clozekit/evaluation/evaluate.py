@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,13 +18,15 @@ from clozekit.data.inputs import as_rows, as_table, with_joined_columns
 from clozekit.data.label_inputs import as_labels
 from clozekit.errors import InputError, listing
 from clozekit.evaluation.predictions import encoded, label_set, predictions_of
+from clozekit.evaluation.versions import SharedClasses, comparison
 from clozekit.io.annotated_rows import examples_table, write_sheet
 from clozekit.io.sources.datasets import evaluation_rows
-from clozekit.io.table import ReadOptions, as_string
+from clozekit.io.table import ReadOptions, as_string, row_count
 from clozekit.io.writing import check_target, prepared_for
 from clozekit.labels import Label, matching_class
 from clozekit.metrics import multi_label_scores, scores
 from clozekit.progress import log
+from clozekit.runtime.manifest import EXPORT, Manifest
 from clozekit.saving.manifest import read_manifest
 from clozekit.templates.truncation import one_truncation_report
 
@@ -53,7 +55,8 @@ def evaluate(classifier: BaseEstimator, X: ArrayLike, y: ArrayLike) -> dict[str,
         "precision", "recall" and "f1". A multi-label model also gets "micro_f1", and its "accuracy" is the
         share of rows whose whole set of labels is right. "confusions" lists each "label" and wrong
         "prediction" with its number of "rows", commonest first. "wrong" lists each wrong row's "position" in
-        X, "text", "label", "prediction" and "confidence", most confident first.
+        X, "text", "label", "prediction" and "confidence", most confident first. "trained_rows" is about
+        how many of the rows a clozekit model trained on, or 0 if there is no sign of any.
 
     Examples
     --------
@@ -70,22 +73,26 @@ def evaluate(classifier: BaseEstimator, X: ArrayLike, y: ArrayLike) -> dict[str,
         raise InputError(f"X has {rows} rows, and y has {len(labels)} labels.")
     multi_label = getattr(classifier, "multi_label_", isinstance(labels[0], tuple))
     gold, classes = matched_labels(labels, known, multi_label)
-    return _evaluation(classifier, X, known, gold, classes)
+    return _evaluation(_predicted(classifier, X, gold), gold, classes)
 
 
 def evaluate_saved(
     folder: Path,
     source: str,
     options: ReadOptions,
-    load: Callable[[], BaseEstimator],
+    load: Callable[[Path], BaseEstimator],
     out: Path | None = None,
+    against: Path | None = None,
+    links: Sequence[str] = (),
 ) -> tuple[dict[str, Any], list[int]]:
     """Return the scores, and each example's row number. With `out`, the wrong rows are written there.
 
+    `against` is an earlier model to compare with, and `links` say which of their classes go together.
     Loading is slow, so `load` is called only once the rows have been read and checked.
     """
     manifest = read_manifest(folder)
     known, multi_label = manifest["classes"], manifest["multi_label"]
+    shared = _shared_classes(against, manifest, links) if against else None
     options = replace(
         options,
         multi_label=options.multi_label or multi_label,
@@ -97,11 +104,17 @@ def evaluate_saved(
         check_target(out, Path(source))
     reading = evaluation_rows(source, options, tuple(manifest["fields"]))
     examples, numbers = reading.examples, reading.numbers
+    if shared and links:  # The rows may have a class's earlier name.
+        examples = examples.renamed({label: str(shared.renamed(label, known)) for label in examples.counts()})
     gold, classes = matched_labels(examples.labels, known, multi_label)
     table = reading.table or examples_table(examples, numbers)
     if out:
         prepared_for(table, out)
-    result = _evaluation(load(), examples.rows, known, gold, classes)
+    new = _predicted(load(folder), examples.rows, gold)
+    result = _evaluation(new, gold, classes)
+    if against and shared:
+        old = _predicted(load(against), examples.rows, gold, "The old model")
+        result["against"] = _against(gold, old, new, shared)
     if out:
         wrong = {
             numbers[each["position"]]: (each["prediction"], each["confidence"]) for each in result["wrong"]
@@ -110,6 +123,16 @@ def evaluate_saved(
         table = replace(table, rows=lambda: ((number, cells[number]) for number in wrong))
         write_sheet(table, ("prediction", "confidence"), wrong, classes, out)
     return result, numbers
+
+
+def _shared_classes(against: Path, manifest: Manifest, links: Sequence[str]) -> SharedClasses:
+    old = EXPORT.read(against) if EXPORT.is_in(against) else read_manifest(against)
+    if (len(old["fields"]), old["multi_label"]) != (len(manifest["fields"]), manifest["multi_label"]):
+        raise InputError(
+            f"The model in {against} is for another kind of task. Both must take as many texts in a row, and "
+            "both must give it one label, or both several."
+        )
+    return SharedClasses.of(old["classes"], manifest["classes"], links)
 
 
 def matched_labels(
@@ -184,29 +207,68 @@ def _confusions(gold: list[Any], predicted: list[Any]) -> list[dict[str, Any]]:
     ]
 
 
-def _evaluation(
-    model: BaseEstimator, X: ArrayLike, known: list[Label], gold: list[Any], classes: list[Label]
-) -> dict[str, Any]:
-    """Return `evaluate`'s result. `known` are the model's classes, and `classes` add those of `gold`."""
-    texts, chunks = _texts_and_chunks(model, X, max(1, _SCORES_AT_ONCE // len(known)))
-    predicted, confidence = [], []
+class _Predicted(NamedTuple):
+    texts: list[str]
+    labels: list[Any]
+    confidence: list[float]
+    trained_rows: int
+    trained_among: Callable[[list[int]], int]
+    """Returns about how many of the rows at some positions the model trained on."""
+
+
+def _predicted(model: BaseEstimator, X: ArrayLike, gold: list[Any], name: str = "The model") -> _Predicted:
+    """Return a model's answers, with a warning if it trained on many of the rows."""
+    known = np.asarray(model.classes_).tolist()
+    rows, chunks = _texts_and_chunks(model, X, max(1, _SCORES_AT_ONCE // len(known)))
+    labels, confidence = [], []
     with one_truncation_report():
         for chunk in chunks:
             given = predictions_of(model, chunk, known, isinstance(gold[0], tuple))
-            predicted += given.labels
+            labels += given.labels
             confidence += given.confidence.tolist()
+
+    def trained_among(positions: Iterable[int]) -> int:
+        return (
+            model.text_filter().overlap([rows[at] for at in positions])
+            if hasattr(model, "text_filter")
+            else 0
+        )
+
+    if trained := trained_among(range(len(rows))):
+        share = "all" if trained == len(rows) else f"about {trained:,}"
+        log.warning(
+            f"{name} was trained on {share} of these {row_count(len(rows))}, so it scores higher on them "
+            "than on new ones. Use rows that it has not seen, or `clozekit check` on its training sheet."
+        )
+    return _Predicted(
+        ["\n".join(map(as_string, row)) for row in rows], labels, confidence, trained, trained_among
+    )
+
+
+def _evaluation(predicted: _Predicted, gold: list[Any], classes: list[Label]) -> dict[str, Any]:
+    """Return `evaluate`'s result. `classes` are the model's, and any others of `gold`."""
+    texts, labels, confidence, trained_rows, _ = predicted
     wrong = [
         {
             "position": position,
-            "text": "\n".join(map(as_string, texts[position])),
+            "text": texts[position],
             "label": plain(gold[position]),
-            "prediction": plain(predicted[position]),
+            "prediction": plain(labels[position]),
             "confidence": None if np.isnan(confidence[position]) else round(confidence[position], 4),
         }
         for position in np.argsort(np.negative(confidence), kind="stable").tolist()
-        if gold[position] != predicted[position]
+        if gold[position] != labels[position]
     ]
-    return all_scores(gold, predicted, classes) | {"wrong": wrong}
+    return all_scores(gold, labels, classes) | {"wrong": wrong, "trained_rows": trained_rows}
+
+
+def _against(gold: list[Any], old: _Predicted, new: _Predicted, shared: SharedClasses) -> dict[str, Any]:
+    found = comparison(gold, old.labels, new.labels, shared)
+    changes = [each | {"text": new.texts[each["position"]]} for each in found["changes"]]
+    fixed = [each["position"] for each in changes if each["change"] == "fixed"]
+    # A few corrections are lost in a large sheet, but they stand out among the rows that they fixed.
+    is_fair = not (old.trained_rows or new.trained_rows or new.trained_among(fixed))
+    return found | {"changes": changes, "fair": is_fair}
 
 
 def _texts_and_chunks(model: BaseEstimator, X: ArrayLike, size: int) -> tuple[list[Row], list[Any]]:

@@ -49,6 +49,11 @@ def privacy_notice(estimator: Any) -> str:
         facts = ["It has parts that are not clozekit's own, and those may have kept texts or their vectors."]
     if len(getattr(estimator, "review_", {}).get("references", ())):
         facts.append("To judge novelty, it keeps the mean vectors of groups of several similar texts.")
+    if estimator.text_filter().bits.any():
+        facts.append(
+            "So that `evaluate` can tell a sheet of its training texts, it keeps a filter that they all "
+            "match. About one in three of all other texts match it too, so it confirms none."
+        )
     facts += {_ngram_fact(part) for part in parts if isinstance(part, NgramView)}
     facts.append(
         "Trained weights always say something of their data. They show which words go with a class, even "

@@ -29,6 +29,7 @@ ESTIMATOR: Names = {
     "verbalizer": "verbalizer_",
     "curve": "curve_",
     "review": "review_",
+    "text_filter": "_text_filter",
     "templates": "templates_",
     "agreement": "agreement_",
     "text_counts": "text_counts_",

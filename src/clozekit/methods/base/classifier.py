@@ -18,6 +18,7 @@ from clozekit import progress
 from clozekit.data.examples import Row
 from clozekit.data.inputs import Labels, Texts, as_rows, with_joined_columns
 from clozekit.data.label_inputs import as_labels
+from clozekit.data.text_filter import TextFilter
 from clozekit.errors import InputError
 from clozekit.labels import matching_class
 from clozekit.memory import memory_errors_explained, require_memory
@@ -115,6 +116,7 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
         self.__dict__.pop("joined_columns_", None)  # `clozekit fit --join` sets it after the fit.
         self.classes_, self.fields_, self.has_column_names_ = task.classes, task.fields, task.has_column_names
         self.multi_label_, self.predicts_matrix_ = task.examples.is_multi_label, task.has_indicator_matrix
+        self._text_filter = TextFilter.of(task.rows + (task.validation.rows if task.validation else [])).bits
         try:
             with (
                 memory_errors_explained(task.rows, len(task.classes)),
@@ -250,6 +252,10 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
     def restore_network(self, state: dict[str, Any]) -> FittedNetwork:
         """Rebuild the network whose `state()` was saved, for `clozekit.load`."""
         raise NotImplementedError
+
+    def text_filter(self) -> TextFilter:
+        """Return the vague record of its training texts. That of a model saved without one matches none."""
+        return TextFilter(getattr(self, "_text_filter", np.zeros(1, dtype=bool)))
 
     def model_revision(self) -> str:
         """Return a string that changes whenever the pretrained weights do, for studies."""

@@ -42,6 +42,41 @@ def mistakes_text(result: dict[str, Any], numbers: list[int], out: Path | None) 
     return "\n".join([*_confusions(result["confusions"]), "", "Wrong rows, most confident first", *rows])
 
 
+def comparison_text(result: dict[str, Any], numbers: list[int], old: str) -> str:
+    """For `evaluate --against`. `numbers` holds the row that each example came from."""
+    found = result["against"]
+    low, high = found["interval"]
+    verdict = "is better" if low > 0 else "is worse" if high < 0 else "cannot be told from the old one"
+    if not found["fair"]:
+        verdict += " on these rows, but that proves nothing, since a model was trained on some of them"
+    is_coarser = found["new_accuracy"] != result["accuracy"]
+    lines = [
+        printable(f"Against {old}{', with the classes that --map links counted as one' * is_coarser}"),
+        f"{wording.score_titles(result)['accuracy']} went from {found['old_accuracy']:.1%} to "
+        f"{found['new_accuracy']:.1%}: {100 * found['difference']:+.1f} points (95% interval "
+        f"{100 * low:+.1f} to {100 * high:+.1f}).",
+        f"The new model {verdict}. Rows fixed: {found['fixed']:,}. Rows broken: {found['broken']:,}.",
+    ]
+    if changed := [
+        f"{of['rows']:>7,}  {of['fixed']:>5,}  {of['broken']:>6,}  {name!r}"
+        for name, of in found["classes"].items()
+        if of["fixed"] or of["broken"]
+    ]:
+        lines += ["", "   Rows  Fixed  Broken  Class", *changed]
+    if broken := [
+        [
+            f"{numbers[each['position']]:>7}",
+            *(excerpt(label_text(each[key]), _LABEL_WIDTH) for key in ("label", "new")),
+            excerpt(each["text"], _TEXT_WIDTH),
+        ]
+        for each in found["changes"]
+        if each["change"] == "broken"
+    ]:
+        lines += ["", "Broken rows", _table(["    Row", "Label", "Prediction", "Text"], broken[:_SHOWN])]
+        lines += [f"For the other {len(broken) - _SHOWN:,}, see --json."] * (len(broken) > _SHOWN)
+    return "\n".join(lines)
+
+
 def class_lines(classes: dict[str, dict[str, Any]]) -> list[str]:
     return ["   Rows  Precision  Recall      F1  Class"] + [
         f"{of['rows']:>7,}  {of['precision']:>9.1%}  {of['recall']:>6.1%}  {of['f1']:>6.1%}  {name!r}"
