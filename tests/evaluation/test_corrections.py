@@ -64,6 +64,7 @@ def test_a_later_label_wins_and_the_changes_are_counted(read, caplog):
     assert labels(data) == {"d": "y", "a B": "y", "c": "y", "e": "z"}
     assert (data.examples.audit, data.unlabelled) == ([True, True, False, False], [("f",)])
     assert "sheet1.csv: labels for 3 rows, of which 1 are new and 1 changed." in caplog.text
+    assert "sheet1.csv adds the class 'z'." in caplog.text
 
 
 def test_sheets_may_differ_in_their_label_column_and_its_type(read, tmp_path):
@@ -128,6 +129,16 @@ def test_corrections_may_be_typed_over_the_predictions(predicted, read, caplog):
     with pytest.raises(InputError, match="never taken for labels"):  # Nor is where the newer model differs.
         read(predicted)
     assert "--predicted-by" in caplog.text
+
+
+def test_sets_of_labels_may_be_typed_over_and_one_copy_of_a_text_is_enough(model, embedder, read, cli):
+    sets = [[label, *["film"] * ("film" in text)] for text, label in zip(TEXTS, LABELS, strict=True)]
+    clozekit.FewShotClassifier(model, embedder=embedder, effort="quick").fit(TEXTS, sets).save("sets")
+    pd.DataFrame({"text": WEEK * 2}).to_csv("week.csv", index=False)
+    cli("predict", "sets", "week.csv", "--explain", "--out", "predicted.csv")
+    predicted = pd.read_csv("predicted.csv")
+    predicted.loc[1, "prediction"] = "film, music"
+    assert labels(read(predicted, multi_label=True)) == {WEEK[1]: ("film", "music")}
 
 
 def test_fit_takes_the_labels_and_their_corrections(predicted, cli, model, embedder):

@@ -13,7 +13,7 @@ import numpy as np
 
 from clozekit.data.audit import audit_mask
 from clozekit.data.examples import Examples, Row, text_id
-from clozekit.errors import InputError
+from clozekit.errors import InputError, listing
 from clozekit.io.layout.columns import ColumnFinder
 from clozekit.io.layout.names import name_key
 from clozekit.io.predicted import NoCorrectionsError, Prediction, is_remark, read_predictions
@@ -165,6 +165,8 @@ def _log_changes(old: Examples, new: Examples, name: str) -> None:
     log.info(
         f"{name}: labels for {row_count(len(after))}, of which {added:,} are new and {changed:,} changed."
     )
+    if classes := sorted(new.counts().keys() - matching_class(new.counts(), old.counts()), key=str):
+        log.info(f"{name} adds the class {listing(classes)}.")
 
 
 def _merged(earlier: TrainingData, later: TrainingData) -> TrainingData:

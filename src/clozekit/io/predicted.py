@@ -49,12 +49,15 @@ def read_predictions(table: Table, options: ReadOptions) -> dict[int, Prediction
         for number, cell in cells.items()
         if not isinstance(cell, Unlabelled) or (multi_label and cell.is_empty_set)
     ]
-    kept, name = [cells[number] for number in numbers], f"{table.name}'s predictions"
-    labels: Sequence[Any] = (
-        label_sets(kept, numbers, name, options.classes)
+    # Each different cell is read once, so that a rare prediction is not reported as a typo.
+    distinct = list({repr(cells[number]): number for number in numbers}.values())
+    kept, name = [cells[number] for number in distinct], f"{table.name}'s predictions"
+    read: Sequence[Any] = (
+        label_sets(kept, distinct, name, options.classes)
         if multi_label
-        else single_labels(kept, numbers, name)
+        else single_labels(kept, distinct, name)
     )
+    labels = dict(zip(map(repr, kept), read, strict=True))
 
     def prediction(label: object, row: dict[str, Any]) -> Prediction:
         words = row.get("words") or []
@@ -62,7 +65,7 @@ def read_predictions(table: Table, options: ReadOptions) -> dict[int, Prediction
         needs_review = as_flag(row.get("needs_review")) is not False
         return Prediction(label, _share(row["confidence"]), needs_review, words)
 
-    return {number: prediction(label, rows[number]) for number, label in zip(numbers, labels, strict=True)}
+    return {number: prediction(labels[repr(cells[number])], rows[number]) for number in numbers}
 
 
 def _share(cell: object) -> float | None:
