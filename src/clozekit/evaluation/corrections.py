@@ -150,7 +150,9 @@ def _overtyped(model: Predictor, rows: list[tuple[Row, Prediction]], labelled: E
         is_corrected = row in labels and _keys(labels[row]) != own
         if not (is_close or is_edited or is_corrected):
             typed[row] = each.label
-    return Examples(labelled.fields, list(typed), list(typed.values()))
+    found = Examples(labelled.fields, list(typed), list(typed.values()))
+    spelling = matching_class(found.counts(), (label for label in classes if isinstance(label, str)))
+    return found.renamed({label: spelling.get(label, label) for label in found.counts()})
 
 
 def _log_changes(old: Examples, new: Examples, name: str) -> None:
