@@ -15,8 +15,8 @@ from clozekit.errors import InputError, unknown
 from clozekit.report import MANIFEST, SELECTION_FOLDER, plan_text, results_frame, summary_text, write_report
 from clozekit.report.choices import prompts_table, settings_table, write_table
 from clozekit.report.selection import Selection
-from clozekit.study.planning.design import Design, is_table, make_design
-from clozekit.study.planning.methods import new_estimator
+from clozekit.study.planning.design import Data, Design, is_table, make_design
+from clozekit.study.planning.methods import Method, new_estimator
 from clozekit.study.planning.plan import Planner
 from clozekit.study.planning.resuming import resumed
 from clozekit.study.running.cluster import backend
@@ -97,8 +97,8 @@ class Outcome(NamedTuple):
 
 
 def compare(
-    data: Any,
-    methods: Sequence[Any] | Mapping[str, Any] | None = None,
+    data: Data | Sequence[Data],
+    methods: Method | Sequence[Method] | Mapping[str, Method] | None = None,
     *,
     k: int | Iterable[int] | None = None,
     seeds: int | Iterable[int] | None = None,
@@ -108,7 +108,7 @@ def compare(
     metric: str | None = None,
     reference: str | None = None,
     unlabelled: int | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     text: str | Sequence[str] | None = None,
     label: str | Sequence[str] | None = None,
     ray: str | None = None,

@@ -7,7 +7,8 @@ import tiny
 from clozekit.models.backbone import Backbone
 from clozekit.models.batch import Batch
 from clozekit.models.checkpoint import load_model, load_tokenizer
-from clozekit.models.fast.architectures import MODEL_TYPES
+from clozekit.models.fast.architectures import FAMILIES, MODEL_TYPES
+from clozekit.models.fast.packed import PackedForwardPass
 from clozekit.models.hardware import Hardware
 from clozekit.runtime.tokens import Role
 from clozekit.templates.pattern import Pattern
@@ -39,6 +40,15 @@ def backbone(request):
     kind, changes = ARCHITECTURES[request.param]
     tokenizer = tiny.byte_tokenizer()
     return Backbone(tiny.build_model(kind, tokenizer, **changes), tokenizer, CPU)
+
+
+def test_a_new_family_is_one_entry_in_the_table(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "ernie", FAMILIES["bert"])
+    tokenizer = tiny.byte_tokenizer()
+    backbone, rows = Backbone(tiny.build_model("ernie", tokenizer), tokenizer, CPU), prompted(tokenizer)
+    assert isinstance(backbone.forward_pass, PackedForwardPass)
+    ours = backbone.word_logits(backbone.infer(backbone.features, rows))
+    torch.testing.assert_close(ours, reference_logits(backbone.model, tokenizer, rows), atol=1e-5, rtol=1e-4)
 
 
 def test_logits_and_gradients_match(backbone):

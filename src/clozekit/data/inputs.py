@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from clozekit.data.examples import Examples, Row
 from clozekit.data.label_inputs import as_labels
@@ -81,7 +82,7 @@ Validation = tuple[Texts, Labels]
 UNNAMED_FIELDS = ("text", "text_pair")
 
 
-def as_table(X: Any, name: str = "X") -> pd.DataFrame:
+def as_table(X: Texts, name: str = "X") -> pd.DataFrame:
     """Texts, pairs, or a table from pandas, Polars, Arrow or Datasets, as a table with named columns."""
     if has_column_names(X) or (isinstance(X, pd.DataFrame) and not isinstance(X.columns, pd.RangeIndex)):
         table = X if isinstance(X, pd.DataFrame) else to_pandas(X, name)
@@ -111,7 +112,7 @@ def text_or_pair(columns: Sequence[str]) -> tuple[str, ...]:
     return tuple(columns)
 
 
-def as_rows(X: Any, fields: Sequence[str], name: str = "X", by_name: bool = True) -> list[Row]:
+def as_rows(X: Texts, fields: Sequence[str], name: str = "X", by_name: bool = True) -> list[Row]:
     """The normalised texts for `fields`. `by_name` says that those are columns' names, not placeholders."""
     # Making a table takes longer than a static student takes to predict, so plain lists skip it.
     rows = [row if type(row) is tuple else (row,) for row in X] if type(X) is list else []
@@ -132,7 +133,7 @@ def as_rows(X: Any, fields: Sequence[str], name: str = "X", by_name: bool = True
     return [tuple(map(normalised, row)) for row in rows]
 
 
-def with_joined_columns(X: Any, columns: Sequence[str]) -> Any:
+def with_joined_columns(X: Texts, columns: Sequence[str]) -> Texts:
     """The texts that `fit --join` made of these columns. An `X` with none of them holds the texts already."""
     if not columns or not has_column_names(X):
         return X
@@ -146,7 +147,7 @@ def with_joined_columns(X: Any, columns: Sequence[str]) -> Any:
     return [joined(cell for cell in row if not is_missing(cell)) for row in rows]
 
 
-def as_training_rows(X: Any, fields: Sequence[str], name: str = "X", by_name: bool = True) -> list[Row]:
+def as_training_rows(X: Texts, fields: Sequence[str], name: str = "X", by_name: bool = True) -> list[Row]:
     rows = as_rows(X, fields, name, by_name)
     if not rows:
         raise InputError(f"{name} has no rows.")
@@ -156,7 +157,9 @@ def as_training_rows(X: Any, fields: Sequence[str], name: str = "X", by_name: bo
     return rows
 
 
-def as_examples(X: Any, y: Any, fields: Sequence[str], prefix: str = "", by_name: bool = True) -> Examples:
+def as_examples(
+    X: Texts, y: Labels | ArrayLike, fields: Sequence[str], prefix: str = "", by_name: bool = True
+) -> Examples:
     """`prefix` goes before "X" and "y" in messages."""
     rows, labels = as_training_rows(X, fields, f"{prefix}X", by_name), as_labels(y, f"{prefix}y")
     if len(rows) != len(labels):
@@ -167,7 +170,7 @@ def as_examples(X: Any, y: Any, fields: Sequence[str], prefix: str = "", by_name
     return Examples(tuple(fields), rows, labels)
 
 
-def weighted(examples: Examples, sample_weight: Any) -> Examples:
+def weighted(examples: Examples, sample_weight: ArrayLike) -> Examples:
     """The rows whose weight is above zero. Only the weights' ratios count, so their mean becomes 1."""
     weights = as_list(sample_weight, "sample_weight", "numbers")
     if len(weights) != len(examples):

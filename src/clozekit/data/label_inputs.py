@@ -69,7 +69,7 @@ def indicator_columns(y: Any) -> list[Label] | None:
     return list(range(matrix.shape[1])) if names is None else [str(name) for name in names]
 
 
-def as_classes(labels: Any, name: str) -> list[Label]:
+def as_classes(labels: object, name: str) -> list[Label]:
     return checked_classes(_checked(enumerate(as_list(labels, name, "labels")), name))
 
 
@@ -83,7 +83,7 @@ def checked_classes(labels: Iterable[Label]) -> list[Label]:
     return classes
 
 
-def class_array(classes: Sequence[Label], y: Any) -> NDArray[Any]:
+def class_array(classes: Sequence[Label], y: object) -> NDArray[np.generic]:
     """The classes, in the NumPy type that `y` had if it had one. Strings stay Python's own."""
     if isinstance(classes[0], str):
         return np.array(classes, dtype=object)
@@ -94,7 +94,7 @@ def class_array(classes: Sequence[Label], y: Any) -> NDArray[Any]:
     return np.array(classes, dtype=given if given.kind in "biuf" else None)
 
 
-def _checked(numbered: Iterable[tuple[int, Any]], name: str) -> list[Label]:
+def _checked(numbered: Iterable[tuple[int, object]], name: str) -> list[Label]:
     """Each label comes with the number of its row."""
     labels: list[Label] = []
     first_row = 0
@@ -124,7 +124,7 @@ def _is_list(cell: object) -> bool:
     return isinstance(cell, list | tuple | set | frozenset) or getattr(cell, "ndim", 0) > 0
 
 
-def _as_matrix(y: Any, name: str) -> NDArray[Any]:
+def _as_matrix(y: Any, name: str) -> NDArray[np.generic]:
     if has_column_names(y) and not isinstance(y, pd.DataFrame):
         y = to_pandas(y, name)
     if hasattr(y, "toarray"):  # A sparse matrix.
@@ -132,7 +132,7 @@ def _as_matrix(y: Any, name: str) -> NDArray[Any]:
     return np.asarray(y.cpu() if hasattr(y, "cpu") else y)
 
 
-def described_classes(labels: Any) -> dict[Label, str | None]:
+def described_classes(labels: Iterable[Label] | Mapping[Label, str | None]) -> dict[Label, str | None]:
     """From a list of names, or a dict of names and descriptions, to each class's description, sorted."""
     given = dict(labels) if isinstance(labels, Mapping) else {}
     classes = as_classes(list(given) if isinstance(labels, Mapping) else labels, "labels")
@@ -165,7 +165,7 @@ def are_class_indices(classes: Sequence[Label]) -> bool:
     return all(type(label) is int for label in classes) and list(classes) == list(range(len(classes)))
 
 
-def recoded_names(classes: Sequence[Label], names: Sequence[Any]) -> dict[Label, Any] | None:
+def recoded_names(classes: Sequence[Label], names: Sequence[Label]) -> dict[Label, Label] | None:
     """The name that each of `classes` stands for, or None if they do not look like indices into `names`."""
     if not are_class_indices(classes) or len(names) != len(classes):
         return None

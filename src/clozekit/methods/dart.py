@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -77,7 +76,7 @@ class DartPrompt(Prompt):
         fluency = fluency_loss(self.backbone.word_logits(at_hidden), originals, is_gold, examples.weights)
         return class_loss + self.fluency_weight * fluency
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, object]:
         """The prompt that it began as, and the words that are now nearest to each vector."""
         description = super().describe()
         first_tokens = map(self.pattern.pieces.decode, self.pattern.ids(Role.TEMPLATE))

@@ -200,7 +200,7 @@ class PETClassifier(PromptClassifier):
         return student.load_weights(state["weights"])
 
     @property
-    def prompt_(self) -> dict[str, Any]:
+    def prompt_(self) -> dict[str, object]:
         words = {str(label): words for label, words in self.verbalizer_.items()}
         return {"template": self.template_, "verbalizer": words, "templates": list(self.templates_)}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, cast
+from typing import ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -42,7 +42,7 @@ class SoftPrompt(ClozePrompt):
         ids = torch.cat([self.class_words.ids, tokens[counts.argsort(descending=True, stable=True)]])
         self.vectors.copy_(self.backbone.word_vectors(ids[torch.arange(len(self.vectors)) % len(ids)]))
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, object]:
         """The triggers' tokens only hold the vectors' places, so they are left out."""
         return {part: value for part, value in super().describe().items() if part != "triggers"}
 

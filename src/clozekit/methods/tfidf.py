@@ -1,7 +1,7 @@
 """A floor for studies: what word counts alone can do."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn, Self
+from typing import ClassVar, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from clozekit.data.inputs import Labels, Texts, as_rows, as_table
 from clozekit.data.label_inputs import as_labels
 from clozekit.errors import InputError
+from clozekit.labels import Label
 
 _NO_REVIEW = "tfidf is a baseline for studies, and cannot judge novelty or a target. Use FewShotClassifier."
 
@@ -44,7 +45,7 @@ class TfidfClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = (self.binarizer_ or self.pipeline_).classes_
         return self
 
-    def predict(self, X: Texts) -> Any:
+    def predict(self, X: Texts) -> NDArray[np.generic] | list[list[Label]]:
         predicted = self.pipeline_.predict(_texts(X))
         if self.binarizer_ is None:
             return predicted

@@ -17,10 +17,9 @@ from clozekit.models.checkpoint import load_model, load_tokenizer
 from clozekit.models.fast.architectures import MODEL_TYPES, first_position, is_known
 from clozekit.models.fast.kernels import SAMPLE_TEXT
 from clozekit.models.fast.packed import PackedForwardPass
-from clozekit.models.forward import ForwardPass
+from clozekit.models.forward import ForwardPass, WordSubset, undeclared
 from clozekit.models.hardware import Hardware, mend_transformers_attention
 from clozekit.models.padded import PaddedForwardPass
-from clozekit.models.word_subset import WordSubset, undeclared
 from clozekit.runtime.encoder import Floats, Reader, passes
 from clozekit.runtime.predictor import Advance, no_progress
 from clozekit.runtime.tokens import Encoded

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from threading import RLock
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 import transformers
@@ -17,13 +17,17 @@ from clozekit.errors import InputError, first_line, listing
 from clozekit.memory import is_out_of_memory
 from clozekit.models.hub import Name, cannot_load, find, find_weights, is_folder, model_revision, no_config
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+
+ModelAndTokenizer = tuple["PreTrainedModel", "PreTrainedTokenizerBase"]
 _SUGGESTION = "Choose one such as FacebookAI/roberta-base"
 _OR_FINETUNE = "or the method finetune, which needs no such head"
 _TRANSFORMERS = RLock()
 """Transformers patches global state while it loads a model, so threads take turns."""
 
 
-def load_model(name: Name, needs_mlm_head: bool = True) -> Any:
+def load_model(name: Name, needs_mlm_head: bool = True) -> "PreTrainedModel":
     """A fresh copy of a masked LM's weights, in fp32. A head that is not needed may be missing from them."""
     check_model(name, needs_mlm_head)
     model, missing = _load_weights("AutoModelForMaskedLM", name)
@@ -37,14 +41,14 @@ def load_model(name: Name, needs_mlm_head: bool = True) -> Any:
     return model
 
 
-def load_tokenizer(name: Name) -> Any:
+def load_tokenizer(name: Name) -> "PreTrainedTokenizerBase":
     tokenizer = _load_tokenizer(name)
     if tokenizer.mask_token_id is None:
         raise InputError(f"The model {name} has no tokenizer with a mask token. {_SUGGESTION}.")
     return tokenizer
 
 
-def load_embedder(name: Name, subfolder: str = "") -> tuple[Any, Any]:
+def load_embedder(name: Name, subfolder: str = "") -> ModelAndTokenizer:
     """An encoder with no head, and its tokenizer."""
     tokenizer = _load_tokenizer(name, subfolder)
     model, missing = _load_weights("AutoModel", name, subfolder)
@@ -53,7 +57,7 @@ def load_embedder(name: Name, subfolder: str = "") -> tuple[Any, Any]:
     return model, tokenizer
 
 
-def load_sequence_classifier(name: Name) -> tuple[Any, Any]:
+def load_sequence_classifier(name: Name) -> ModelAndTokenizer:
     """A model with a trained head for classification, and its tokenizer."""
     tokenizer = _load_tokenizer(name)
     model, missing = _load_weights("AutoModelForSequenceClassification", name)
@@ -62,7 +66,7 @@ def load_sequence_classifier(name: Name) -> tuple[Any, Any]:
     return model, tokenizer
 
 
-def load_with_new_head(name: Name, labels: Sequence[str], multi_label: bool) -> tuple[Any, Any]:
+def load_with_new_head(name: Name, labels: Sequence[str], multi_label: bool) -> ModelAndTokenizer:
     """An encoder as a sequence classifier whose head is still to train, and its tokenizer."""
     tokenizer = _load_tokenizer(name)
     model, missing = _load_weights(
@@ -79,7 +83,7 @@ def load_with_new_head(name: Name, labels: Sequence[str], multi_label: bool) -> 
     return model, tokenizer
 
 
-def load_generator(name: Name) -> tuple[Any, Any]:
+def load_generator(name: Name) -> ModelAndTokenizer:
     """A model like T5, which fills in the gaps of a text, and its tokenizer."""
     check_generator(name)
     return _load_weights("AutoModelForSeq2SeqLM", name)[0], _load_tokenizer(name)
@@ -102,7 +106,7 @@ def entailment_index(name: Name) -> int:
     return found[0]
 
 
-def embedder_config(name: Name, subfolder: str = "") -> Any:
+def embedder_config(name: Name, subfolder: str = "") -> "PreTrainedConfig":
     config, is_encoder = _config(name, subfolder)
     if not is_encoder:
         raise InputError(f"The embedder {name} is not an encoder like BERT or MPNet. Choose another.")
@@ -148,7 +152,7 @@ def explained(name: Name) -> Iterator[None]:
         raise cannot_load(name, f"its files cannot be read. ({first_line(error)})") from error
 
 
-def _config(name: Name, subfolder: str = "") -> tuple[Any, bool]:
+def _config(name: Name, subfolder: str = "") -> tuple["PreTrainedConfig", bool]:
     """The configuration, and whether it is of a kind that can be a masked LM."""
     if (path := find(name, Path(subfolder, "config.json").as_posix())) is None:
         raise no_config(name)
@@ -157,7 +161,9 @@ def _config(name: Name, subfolder: str = "") -> tuple[Any, bool]:
         return config, type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
 
 
-def _load_weights(auto_class: str, name: Name, subfolder: str = "", **options: Any) -> tuple[Any, list[str]]:
+def _load_weights(
+    auto_class: str, name: Name, subfolder: str = "", **options: object
+) -> tuple["PreTrainedModel", list[str]]:
     """The model, and the names of the weights that its files lack."""
     with explained(name):
         find_weights(name, subfolder)
@@ -174,7 +180,7 @@ def _load_weights(auto_class: str, name: Name, subfolder: str = "", **options: A
     return model, list(report["missing_keys"])
 
 
-def _load_tokenizer(name: Name, subfolder: str = "") -> Any:
+def _load_tokenizer(name: Name, subfolder: str = "") -> "PreTrainedTokenizerBase":
     with explained(name), quiet_transformers(), _no_download_bars(name):
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(
@@ -213,7 +219,7 @@ def _no_download_bars(name: Name) -> Iterator[None]:
         yield
 
 
-def _pinned(name: Name, subfolder: str) -> dict[str, Any]:
+def _pinned(name: Name, subfolder: str) -> dict[str, object]:
     """Keep to the commit that was checked, and run no code that comes with a model."""
     revision = {} if is_folder(name) else {"revision": model_revision(name)}
     return {"trust_remote_code": False, "subfolder": subfolder, **revision}

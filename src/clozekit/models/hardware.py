@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from threading import Lock, RLock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -17,12 +17,21 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, **options: Any) -> Tensor:
+def attend(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    mask: Tensor | None,
+    dropout_p: float = 0.0,
+    scale: float | None = None,
+) -> Tensor:
     """torch's attention, which on MPS misreads strided inputs with few queries (pytorch#181133)."""
     if _misreads_strides(queries.device):
         queries, keys, values = queries.contiguous(), keys.contiguous(), values.contiguous()
         mask = None if mask is None else mask.contiguous()
-    return F.scaled_dot_product_attention(queries, keys, values, attn_mask=mask, **options)
+    return F.scaled_dot_product_attention(
+        queries, keys, values, attn_mask=mask, dropout_p=dropout_p, scale=scale
+    )
 
 
 def mend_transformers_attention(model: "PreTrainedModel", device: torch.device) -> None:
@@ -100,7 +109,7 @@ class Hardware:
             return 4096
         return 512 if self.precision == "int8" else 1024  # Its activations are fp32, and read more often.
 
-    def description(self) -> dict[str, Any]:
+    def description(self) -> dict[str, str | int]:
         processor = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
         if self.device.type == "cuda":
             processor = torch.cuda.get_device_name(self.device)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.utils import tqdm, validate_repo_id
@@ -176,7 +175,7 @@ def _download_bar(repository: str, file: str) -> Iterator[type[tqdm]]:
     bars: list[tqdm] = []
 
     class Bar(tqdm):
-        def __init__(self, *, total: int | None = None, initial: int = 0, **options: Any) -> None:
+        def __init__(self, *, total: int | None = None, initial: int = 0, **options: object) -> None:
             super().__init__(disable=True)
             self._bytes, self._advance = 0, None
             # Xet makes a second bar for the same file.
@@ -189,7 +188,7 @@ def _download_bar(repository: str, file: str) -> Iterator[type[tqdm]]:
                 self.update(initial)
             bars.append(self)
 
-        def update(self, n: Any = 1) -> None:
+        def update(self, n: int = 1) -> None:
             if self._advance:
                 self._advance((self._bytes + n) // _MEGABYTE - self._bytes // _MEGABYTE)
             self._bytes += n

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from clozekit.labels import Label
+from clozekit.labels import Label, LabelSet
 from clozekit.metrics import indicator_matrix
 from clozekit.runtime.tokens import Encoded, Role
 
@@ -41,7 +41,7 @@ class SingleLabel:
 class MultiLabel:
     """A row has any number of classes, each a yes-or-no question of its own."""
 
-    def targets(self, labels: Sequence[Any], classes: Sequence[Label]) -> Tensor:
+    def targets(self, labels: Sequence[LabelSet], classes: Sequence[Label]) -> Tensor:
         """A row of 0 and 1 for each row."""
         return torch.from_numpy(indicator_matrix(labels, classes)).float()
 

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -45,7 +45,7 @@ class Task:
     examples: Examples
     """The labels are blank for a method that takes none."""
     validation: Examples | None = None
-    classes: NDArray[Any]
+    classes: NDArray[np.generic]
     unlabelled: list[Row] = field(default_factory=list)
     has_indicator_matrix: bool = False
     """Whether `y` was a matrix of 0 and 1, so that predictions should be too."""

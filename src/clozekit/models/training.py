@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from clozekit import progress
 from clozekit.errors import InputError, unknown
+from clozekit.models.forward import undeclared
 from clozekit.models.networks.trainable import TrainableNetwork
 from clozekit.models.objective import Labelled
-from clozekit.models.word_subset import undeclared
 from clozekit.runtime.encoder import passes
 
 Curve = list[dict[str, float]]

@@ -101,7 +101,7 @@ def _prompt(run: Record) -> dict[str, str]:
     return halves
 
 
-def _prompt_settings(settings: Any) -> Iterator[Mapping[str, Any]]:
+def _prompt_settings(settings: object) -> Iterator[Mapping[str, Any]]:
     """The settings of each estimator that takes a prompt, such as a pipeline's last step."""
     if isinstance(settings, Mapping) and {"template", "verbalizer"} & settings.keys():
         yield settings

@@ -9,7 +9,7 @@ from clozekit.study.analysis.grid import Grid, column_of
 from clozekit.study.storage.documents import has_type
 from clozekit.study.storage.record import Record
 
-_PARTS: dict[str, Any] = {
+_PARTS = {
     "template": str,
     "templates": list[str],
     "verbalizer": dict[str, str | list[str]],

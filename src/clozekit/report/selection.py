@@ -1,8 +1,7 @@
 """What a report shows of a study's runs: which methods, in what order, under what names, by what metric."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from clozekit.errors import InputError, unknown
 from clozekit.report.scores import dataset_order
@@ -39,7 +38,7 @@ class Selection:
         grid.left_out = [name for name in present if name not in names]
         return grid
 
-    def _new_names(self, present: Mapping[str, Any]) -> dict[str, str]:
+    def _new_names(self, present: Collection[str]) -> dict[str, str]:
         """Each chosen method's name in the report, by its name in the study."""
         if self.methods is None:
             return {name: name for name in present}

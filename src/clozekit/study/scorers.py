@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from inspect import signature
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -129,10 +128,10 @@ class _Labels(ClassifierMixin, BaseEstimator):
     def __init__(self, n_classes: int) -> None:
         self.n_classes, self.classes_ = n_classes, np.arange(n_classes)
 
-    def predict(self, X: NDArray) -> Any:
+    def predict(self, X: NDArray) -> NDArray:
         return X.astype(int)
 
 
 class _Probabilities(_Labels):
-    def predict_proba(self, X: NDArray) -> Any:
+    def predict_proba(self, X: NDArray) -> NDArray:
         return X

@@ -1,8 +1,8 @@
 """From an estimator's settings and the arguments of its `fit` to a checked `Task`. No weights load here."""
 
 from dataclasses import replace
-from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
@@ -22,7 +22,7 @@ from clozekit.data.label_inputs import as_labels, checked_classes, class_array, 
 from clozekit.data.repeats import report_conflicts
 from clozekit.data.sequences import has_column_names
 from clozekit.errors import InputError, listing
-from clozekit.labels import Label, matching_class
+from clozekit.labels import Label, LabelSet, matching_class
 from clozekit.methods.base.classifier import Classifier
 from clozekit.methods.base.settings import check_settings
 from clozekit.models.hardware import Hardware
@@ -69,7 +69,7 @@ def labelled_task(
 
 
 def unlabelled_task(
-    estimator: Classifier, X: Texts, classes: NDArray[Any], sample_weight: ArrayLike | None
+    estimator: Classifier, X: Texts, classes: NDArray[np.generic], sample_weight: ArrayLike | None
 ) -> Task:
     """Return the task of a method that takes texts and the classes, but no row's label."""
     check_settings(estimator)
@@ -88,7 +88,7 @@ def single_labels(estimator: Classifier, y: Labels) -> list[Label]:
     return labels
 
 
-def _check_kind_of_labels(estimator: Classifier, labels: list[Any]) -> None:
+def _check_kind_of_labels(estimator: Classifier, labels: list[Label] | list[LabelSet]) -> None:
     if labels and isinstance(labels[0], tuple) and not estimator.accepts_multi_label:
         raise InputError(
             f"{type(estimator).__name__} takes one label for each row, but y holds a list of labels. "
@@ -110,7 +110,7 @@ def _template_and_fields(estimator: Classifier, columns: list[str]) -> tuple[str
 
 
 def _task(
-    estimator: Classifier, X: Texts, template: str | None, examples: Examples, classes: NDArray[Any]
+    estimator: Classifier, X: Texts, template: str | None, examples: Examples, classes: NDArray[np.generic]
 ) -> Task:
     verbalizer = getattr(estimator, "verbalizer", None)
     masks = len(Template(template).mask_joints) if template else 1

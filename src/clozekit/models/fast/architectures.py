@@ -1,5 +1,11 @@
-"""Where each architecture that the fast path knows keeps its parts."""
+"""The families of models that the fast path knows, and where each keeps its parts.
 
+A new family is one entry in `FAMILIES`, which the tests compare with Transformers. Any other masked language
+model needs no code at all: it runs on the padded path.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
@@ -10,58 +16,41 @@ from clozekit.models.fast.layer import Layer, Step
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-MODEL_TYPES = ("bert", "camembert", "deberta-v2", "distilbert", "mpnet", "roberta", "xlm-roberta")
 
+@dataclass(frozen=True)
+class Family:
+    """Each field is a function of the Transformers model, or of one of its layers."""
 
-_DEBERTA_V3 = {
-    "relative_attention": True,
-    "share_att_key": True,
-    "position_biased_input": False,
-    "type_vocab_size": 0,
-}
-"""DeBERTa has many variants. The fast path knows the one that the v3 models and their offspring use."""
-
-
-def is_known(model: "PreTrainedModel") -> bool:
-    config = model.config
-    if config.model_type != "deberta-v2":
-        return config.model_type in MODEL_TYPES and not getattr(config, "is_decoder", False)
-    return (
-        all(getattr(config, name, None) == value for name, value in _DEBERTA_V3.items())
-        and set(config.pos_att_type or ()) == {"c2p", "p2c"}
-        and model.base_model.encoder.conv is None
-        and model.base_model.embeddings.embed_proj is None
-        and not hasattr(model, "lm_predictions")  # That head ends in no linear layer.
+    layer: Callable[[nn.Module], Layer]
+    head_transform: Callable[["PreTrainedModel"], list[Step]]
+    classify: Callable[["PreTrainedModel", Tensor], Tensor]
+    """A sequence classifier's head, on [row, 1, hidden size]."""
+    layers: Callable[["PreTrainedModel"], nn.ModuleList] = lambda model: model.base_model.encoder.layer
+    is_known: Callable[["PreTrainedModel"], bool] = lambda model: (
+        not getattr(model.config, "is_decoder", False)
     )
 
 
+def is_known(model: "PreTrainedModel") -> bool:
+    return model.config.model_type in FAMILIES and FAMILIES[model.config.model_type].is_known(model)
+
+
 def transformers_layers(model: "PreTrainedModel") -> nn.ModuleList:
-    base = model.base_model
-    return (base.transformer if model.config.model_type == "distilbert" else base.encoder).layer
+    return FAMILIES[model.config.model_type].layers(model)
 
 
 def layers(model: "PreTrainedModel") -> list[Layer]:
-    adapters = {"deberta-v2": _deberta_layer, "distilbert": _distilbert_layer, "mpnet": _mpnet_layer}
-    return list(map(adapters.get(model.config.model_type, _bert_layer), transformers_layers(model)))
+    return list(map(FAMILIES[model.config.model_type].layer, transformers_layers(model)))
 
 
 def head_transform(model: "PreTrainedModel") -> list[Step]:
-    """The masked LM's head, short of the vocabulary."""
-    if model.config.model_type == "distilbert":
-        return [model.vocab_transform, model.activation, model.vocab_layer_norm]
-    if model.config.model_type in ("bert", "deberta-v2"):
-        return [model.cls.predictions.transform]
-    return [model.lm_head.dense, F.gelu, model.lm_head.layer_norm]
+    """Return the masked LM's head, short of the vocabulary."""
+    return FAMILIES[model.config.model_type].head_transform(model)
 
 
 def sequence_logits(model: "PreTrainedModel", first_states: Tensor) -> Tensor:
-    """A sequence classifier's own head, on each row's first token."""
-    kind, as_rows = model.config.model_type, first_states[:, None]
-    if kind == "distilbert":
-        return model.classifier(F.relu(model.pre_classifier(first_states)))
-    if kind in ("bert", "deberta-v2"):
-        return model.classifier((model.base_model if kind == "bert" else model).pooler(as_rows))
-    return model.classifier(as_rows)
+    """Return the logits of a sequence classifier's own head, from each row's first token."""
+    return FAMILIES[model.config.model_type].classify(model, first_states[:, None])
 
 
 def first_position(model: "PreTrainedModel") -> int:
@@ -144,3 +133,52 @@ def _distilbert_layer(layer: Any) -> Layer:
         attention_dropout=attention.dropout,
         heads=attention.n_heads,
     )
+
+
+def _is_deberta_v3(model: "PreTrainedModel") -> bool:
+    """DeBERTa has many variants. The fast path knows the one that the v3 models and their offspring use."""
+    v3 = {
+        "relative_attention": True,
+        "share_att_key": True,
+        "position_biased_input": False,
+        "type_vocab_size": 0,
+    }
+    return (
+        all(getattr(model.config, name, None) == value for name, value in v3.items())
+        and set(model.config.pos_att_type or ()) == {"c2p", "p2c"}
+        and model.base_model.encoder.conv is None
+        and model.base_model.embeddings.embed_proj is None
+        and not hasattr(model, "lm_predictions")  # That head ends in no linear layer.
+    )
+
+
+_ROBERTA = Family(
+    _bert_layer,
+    head_transform=lambda model: [model.lm_head.dense, F.gelu, model.lm_head.layer_norm],
+    classify=lambda model, states: model.classifier(states),
+)
+FAMILIES = {
+    "bert": Family(
+        _bert_layer,
+        head_transform=lambda model: [model.cls.predictions.transform],
+        classify=lambda model, states: model.classifier(model.base_model.pooler(states)),
+    ),
+    "camembert": _ROBERTA,
+    "deberta-v2": Family(
+        _deberta_layer,
+        head_transform=lambda model: [model.cls.predictions.transform],
+        classify=lambda model, states: model.classifier(model.pooler(states)),
+        is_known=_is_deberta_v3,
+    ),
+    "distilbert": Family(
+        _distilbert_layer,
+        head_transform=lambda model: [model.vocab_transform, model.activation, model.vocab_layer_norm],
+        classify=lambda model, states: model.classifier(F.relu(model.pre_classifier(states[:, 0]))),
+        layers=lambda model: model.base_model.transformer.layer,
+    ),
+    "mpnet": replace(_ROBERTA, layer=_mpnet_layer),
+    "roberta": _ROBERTA,
+    "xlm-roberta": _ROBERTA,
+}
+"""By `model_type`. The relative positions of MPNet and DeBERTa are in `relative_positions.py`."""
+MODEL_TYPES = FAMILIES.keys()

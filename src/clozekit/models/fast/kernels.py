@@ -111,7 +111,7 @@ class ConvertedLinear:
         weight = torch.cat([linear.weight.detach() for linear in self.linears])
         return self._convert(weight, torch.cat([linear.bias.detach() for linear in self.linears]))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """The layouts of oneDNN can be neither pickled nor copied."""
         return {name: value for name, value in vars(self).items() if name != "converted"}
 

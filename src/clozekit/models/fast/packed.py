@@ -13,9 +13,8 @@ from clozekit.models.fast import architectures
 from clozekit.models.fast.kernels import BufferedLinear, Int8Linear, PrepackedLinear, RoundedLinear, padded
 from clozekit.models.fast.layer import Layer, Step
 from clozekit.models.fast.relative_positions import Projections, attention_biases
-from clozekit.models.forward import ForwardPass
+from clozekit.models.forward import ForwardPass, WordSubset
 from clozekit.models.hardware import Hardware, has_native_bf16
-from clozekit.models.word_subset import WordSubset
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel

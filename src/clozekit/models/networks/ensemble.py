@@ -44,11 +44,11 @@ class Ensemble:
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         return {row: length for member in self.members for row, length in member.truncated(rows).items()}
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, object]:
         members = [member.describe() for member in self.members]
         return members[0] | {f"{part}s": [each[part] for each in members] for part in members[0]}
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, object]:
         return {"members": [member.state() for member in self.members], "member_weights": self.weights}
 
     @property

@@ -43,7 +43,7 @@ class Prompt(TrainableNetwork):
 
     def describe(self) -> dict[str, Any]:
         """The prompt as plain data, for the estimator's `prompt_` and a study's report."""
-        description: dict[str, Any] = {}
+        description: dict[str, object] = {}
         if self.pattern.template is not None:
             description["template"] = self.pattern.shown()
         if self.verbalizer:
@@ -108,7 +108,7 @@ class Prompt(TrainableNetwork):
     def backbones(self) -> list[Backbone]:
         return [self.backbone]
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, object]:
         """What is saved: the constructor's arguments, and the weights that are not the backbone's."""
         parts = {"backbone": self.backbone, "pattern": self.pattern, "verbalizer": self.verbalizer}
         return parts | {"weights": self._own_weights()}

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,7 @@ class Chart:
     y_ticks: dict[str, float]
 
 
-def curve_chart(curve: list[dict[str, Any]]) -> Chart:
+def curve_chart(curve: list[dict[str, float]]) -> Chart:
     """Each size is twice the one before, so even steps make a logarithmic axis."""
     xs = np.linspace(6, 94, len(curve)).round(1).tolist()
     lowest, highest = _limits(min(each["low"] for each in curve), max(each["high"] for each in curve))
@@ -36,7 +35,7 @@ def curve_chart(curve: list[dict[str, Any]]) -> Chart:
     return Chart(points("accuracy"), points("high") + points("low")[::-1], x_ticks, _y_ticks(lowest, highest))
 
 
-def coverage_chart(coverage: list[dict[str, Any]]) -> Chart:
+def coverage_chart(coverage: list[dict[str, float]]) -> Chart:
     """Among the first few rows, one error would swing the line off the scale of the rest."""
     coverage = [each for each in coverage if each["coverage"] >= 0.1]
     lowest, highest = _limits(min(each["accuracy"] for each in coverage), 1)
@@ -90,7 +89,7 @@ def page(summary: Summary, sheet: str) -> str:
     )
 
 
-def _matrix(summary: Summary) -> dict[str, list[Any]] | None:
+def _matrix(summary: Summary) -> dict[str, list[int]] | None:
     """Each label's rows, by their prediction. None where a matrix would not be readable."""
     classes = summary["classes"]
     if "micro_f1" in summary or len(classes) > _MOST_CLASSES_IN_MATRIX:

@@ -77,14 +77,14 @@ def comparison_text(result: dict[str, Any], numbers: list[int], old: str) -> str
     return "\n".join(lines)
 
 
-def class_lines(classes: dict[str, dict[str, Any]]) -> list[str]:
+def class_lines(classes: dict[str, dict[str, float]]) -> list[str]:
     return ["   Rows  Precision  Recall      F1  Class"] + [
         f"{of['rows']:>7,}  {of['precision']:>9.1%}  {of['recall']:>6.1%}  {of['f1']:>6.1%}  {name!r}"
         for name, of in classes.items()
     ]
 
 
-def _classes(classes: dict[str, dict[str, Any]]) -> list[str]:
+def _classes(classes: dict[str, dict[str, float]]) -> list[str]:
     scored = wording.weakest_first(classes)
     if len(scored) <= 2 * _SHOWN:
         return class_lines(scored)

@@ -1,7 +1,8 @@
 """A check's findings in words, the same in the terminal and on the page."""
 
-from typing import Any
+from collections.abc import Container, Mapping
 
+from clozekit.labels import Label
 from clozekit.metrics import are_even
 from clozekit.report.check.summary import Summary
 from clozekit.report.wording import counted, points, span
@@ -54,7 +55,7 @@ def _measured_rows(summary: Summary) -> str:
     return counted(audit_rows, "audit row") if audit_rows else counted(summary["rows"], "row")
 
 
-def score_titles(scores: dict[str, Any]) -> dict[str, str]:
+def score_titles(scores: Container[str]) -> dict[str, str]:
     if "micro_f1" in scores:
         return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": "Exact match"}
     return {"accuracy": "Accuracy", "macro_f1": "Macro F1"}
@@ -95,11 +96,11 @@ def on_cutoffs(summary: Summary) -> str:
     return " ".join(sentences)
 
 
-def weakest_first(classes: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+def weakest_first(classes: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
     return dict(sorted(classes.items(), key=lambda item: item[1]["f1"]))
 
 
-def confusion_cells(confusion: dict[str, Any]) -> tuple[str, str]:
+def confusion_cells(confusion: Mapping[str, Label | None]) -> tuple[str, str]:
     """The label and the prediction. Among a row's several labels, one may be only missed or only added."""
     label, prediction = confusion["label"], confusion["prediction"]
     return "(wrongly added)" if label is None else str(label), "(missed)" if prediction is None else str(
@@ -107,7 +108,7 @@ def confusion_cells(confusion: dict[str, Any]) -> tuple[str, str]:
     )
 
 
-def label_text(label: Any) -> str:
+def label_text(label: Label | list[Label]) -> str:
     """One label, several, or none."""
     if label == []:
         return "(none)"

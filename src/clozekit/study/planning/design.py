@@ -8,7 +8,7 @@ from importlib.resources import files
 from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 import pandas as pd
 
@@ -16,21 +16,23 @@ from clozekit.data.inputs import as_table
 from clozekit.data.sequences import has_column_names
 from clozekit.errors import InputError, listing, unknown
 from clozekit.io.sources.catalog import Settings, catalog
-from clozekit.io.sources.datasets import Dataset, load_dataset
+from clozekit.io.sources.datasets import Dataset, Source, load_dataset
 from clozekit.io.table import GivenOptions, ReadOptions
 from clozekit.study.defaults import PAPER_METHODS, PAPER_SEEDS
+from clozekit.study.planning.methods import Method
 from clozekit.study.scorers import known_metric, positive_for
 
 PAPER_STUDY = "paper"
+Data: TypeAlias = Source | pd.DataFrame | Mapping[str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
 class Design(GivenOptions):
     """The fields are a study file's keys."""
 
-    data: Sequence[Any]
+    data: Sequence[Data]
     """Each an id, a path, a tuple (X, y), a table, or tables under "train" and "test"."""
-    methods: Sequence[str] | Mapping[str, Any] = PAPER_METHODS
+    methods: Sequence[Method] | Mapping[str, Method] = PAPER_METHODS
     """Each an id, "package.module:Name" or "NAME=" and one of those. Or names with their estimators."""
     k: Sequence[int] = (16,)
     seeds: Sequence[int] = PAPER_SEEDS
@@ -71,10 +73,10 @@ class Design(GivenOptions):
         if not self.data or not self.methods:
             raise InputError("A study needs at least one data set and one method.")
 
-    def named_methods(self) -> dict[str, Any]:
+    def named_methods(self) -> dict[str, Method]:
         if isinstance(self.methods, Mapping):
             return {str(name): method for name, method in self.methods.items()}
-        named: dict[str, Any] = {}
+        named: dict[str, Method] = {}
         for given in self.methods:
             name, method = getattr(given, "__name__", type(given).__name__), given
             if isinstance(given, str):
@@ -101,13 +103,13 @@ def is_table(source: object) -> bool:
     return isinstance(source, pd.DataFrame) or has_column_names(source)
 
 
-def _is_named(source: object) -> bool:
+def _is_named(source: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(source, str | os.PathLike)
 
 
-def _loaded(source: Any, options: ReadOptions) -> Dataset:
+def _loaded(source: Data, options: ReadOptions) -> Dataset:
     """Tables go through files, so that their columns are found and their rows read just as a file's are."""
-    if _is_named(source) or isinstance(source, tuple):
+    if isinstance(source, str | os.PathLike | tuple):
         return load_dataset(source, options)
     splits = source if isinstance(source, Mapping) else {"train": source}
     if "train" not in splits or set(splits) - {"train", "test"} or not all(map(is_table, splits.values())):
@@ -129,7 +131,7 @@ def _with_positive(dataset: Dataset) -> Dataset:
     return replace(dataset, positive=positive)
 
 
-def make_design(data: list[Any], **given: Any) -> Design:
+def make_design(data: list[Data], **given: Any) -> Design:
     """What is `given`, and not None, overrides a study file's own keys."""
     for source in data:
         if not isinstance(source, str | os.PathLike | tuple | Mapping) and not is_table(source):
@@ -148,7 +150,7 @@ def is_study_file(name: object) -> bool:
     return name == PAPER_STUDY or str(name).endswith(".toml")
 
 
-def read_study_file(name: str | Path) -> dict[str, Any]:
+def read_study_file(name: str | os.PathLike[str]) -> dict[str, Any]:
     """A file's keys, as arguments for `Design`. Paths in it are relative to the file."""
     path = Path(str(files("clozekit.study") / "paper.toml") if name == PAPER_STUDY else name)
     try:

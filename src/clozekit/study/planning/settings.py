@@ -1,7 +1,8 @@
 """The estimator for each cell of a study: which prompt and settings it gets, and from where."""
 
 from collections.abc import Collection
-from typing import Any
+
+from sklearn.base import BaseEstimator
 
 from clozekit.errors import InputError, unknown
 from clozekit.evaluation.adapter import (
@@ -40,7 +41,9 @@ class Configurer:
             self._check_names(settings, known | _HARDWARE)
         self._warn_of_unused()
 
-    def estimator(self, dataset: Dataset, name: str, k: int, tuned: bool = True) -> tuple[Any, list[str]]:
+    def estimator(
+        self, dataset: Dataset, name: str, k: int, tuned: bool = True
+    ) -> tuple[BaseEstimator, list[str]]:
         """The estimator for a cell, and notes on where its settings came from.
 
         The user's settings override those chosen on validation, which override the catalog's. With `tuned`

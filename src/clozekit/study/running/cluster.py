@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeVar
 
 from clozekit.deploy.ray_connection import LOCAL, connected
 from clozekit.errors import InputError, first_line
@@ -18,6 +19,10 @@ from clozekit.study.running.runner import Backend, Local
 from clozekit.study.storage.record import Record
 from clozekit.study.storage.store import Store
 
+if TYPE_CHECKING:
+    from ray import ObjectRef
+
+Result = TypeVar("Result")
 _RETRIES = 3
 _MOST_CPUS_BY_DEFAULT = 4
 _GB = 2**30
@@ -33,7 +38,7 @@ Node = dict[str, float]
 
 
 @contextmanager
-def backend(payload: list[Any], options: RayOptions) -> Iterator[Backend]:
+def backend(payload: list[object], options: RayOptions) -> Iterator[Backend]:
     """Ray, or this process if the options have no address. Tasks will carry the objects in `payload`."""
     if options.address is None:
         yield Local()
@@ -67,7 +72,7 @@ class _Attempt:
 
 
 class Cluster:
-    def __init__(self, ray: Any, options: RayOptions) -> None:
+    def __init__(self, ray: ModuleType, options: RayOptions) -> None:
         self.ray, self.options = ray, options
         self._processors: dict[str, Reservation] = {}
         self._precisions: dict[tuple[str, str], str] = {}
@@ -85,7 +90,7 @@ class Cluster:
                 attempt
             )
 
-        pending: dict[Any, _Attempt] = {}
+        pending: dict[ObjectRef, _Attempt] = {}
         for attempt in [_Attempt(job, self._reservation(job[0])) for job in jobs]:
             submit(attempt)
         while pending:
@@ -171,14 +176,14 @@ class Cluster:
 
     # Tasks.
 
-    def _submit(self, function: Callable, reservation: Reservation, *arguments: Any) -> Any:
+    def _submit(self, function: Callable, reservation: Reservation, *arguments: object) -> "ObjectRef":
         # With any other max_retries, Ray repeats a task that it killed for memory without limit.
         task = self.ray.remote(
             num_cpus=reservation.cpus, num_gpus=reservation.gpus, memory=reservation.memory, max_retries=0
         )
         return task(function).remote(*arguments)
 
-    def _call(self, function: Callable, reservation: Reservation, *arguments: Any) -> Any:
+    def _call(self, function: Callable[..., Result], reservation: Reservation, *arguments: object) -> Result:
         for _ in range(1 + _RETRIES):
             task = self._first_done([self._submit(function, reservation, *arguments)], [reservation])
             try:
@@ -189,7 +194,7 @@ class Cluster:
                 raise cause
         raise InputError(f"Ray's workers cannot run clozekit: {first_line(cause)}")
 
-    def _first_done(self, tasks: list[Any], reservations: Collection[Reservation]) -> Any:
+    def _first_done(self, tasks: list["ObjectRef"], reservations: Collection[Reservation]) -> "ObjectRef":
         """Waits for a task to end, but only for a limited time while no node could hold any of them."""
         deadline = math.inf
         while not (done := self.ray.wait(tasks, timeout=_POLL_SECONDS)[0]):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from clozekit import metrics
 from clozekit.errors import first_line
@@ -73,18 +73,18 @@ def _fit_and_score(job: Sequence[Run]) -> list[Record]:
     return [replace(_scored(run, estimator), fit_seconds=fit_seconds, **learnt) for run in job]
 
 
-def _hardware(estimator: Any) -> dict[str, Any]:
+def _hardware(estimator: BaseEstimator) -> dict[str, object]:
     described = [_as_json(part.hardware_) for part in components(estimator) if hasattr(part, "hardware_")]
     this_cpu = {"processor": platform.machine(), "device": "cpu", "threads": cpu_count()}
     return described[0] if described else this_cpu
 
 
-def _as_json(attribute: Any) -> dict[str, Any]:
+def _as_json(attribute: object) -> dict[str, object]:
     """An attribute that is no mapping is left out: another library may use its name for something else."""
     return json.loads(json.dumps(dict(attribute), default=str)) if isinstance(attribute, Mapping) else {}
 
 
-def _scored(run: Run, estimator: Any) -> Record:
+def _scored(run: Run, estimator: BaseEstimator) -> Record:
     classes, multi_label, scorer = list(run.split.train.counts()), run.record.multi_label, run.record.scorer
     texts, start = texts_for(run.test, estimator), time.perf_counter()
     answers, probabilities = predict(estimator, texts, classes, multi_label)
@@ -113,7 +113,7 @@ def _scored(run: Run, estimator: Any) -> Record:
     return replace(record, scores=results | {record.metric: scorer(gold, record.answers)})
 
 
-def _has_probabilities(estimator: Any) -> bool:
+def _has_probabilities(estimator: BaseEstimator) -> bool:
     return hasattr(estimator, "predict_proba") and hasattr(estimator, "classes_")
 
 

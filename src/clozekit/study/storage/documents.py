@@ -1,6 +1,7 @@
 """The JSON files of a study's folder. Each names its format, and from format 2 on carries a checksum."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin
@@ -20,7 +21,7 @@ def require(condition: object, fault: str) -> None:
         raise DamageError(fault)
 
 
-def with_checksum(contents: dict[str, Any]) -> dict[str, Any]:
+def with_checksum(contents: Mapping[str, object]) -> dict[str, object]:
     """What to write for `contents`."""
     # The round trip turns every key into a string, so that the checksum is of what a reader will see.
     document = json.loads(json.dumps({"format_version": FORMAT_VERSION, **contents}))

@@ -27,7 +27,7 @@ _CLASS_PATHS = {
 }
 _IDS = {path: method for method, path in _CLASS_PATHS.items()}
 
-_RECORD: dict[str, Any] = {
+_RECORD: dict[str, object] = {
     **dict.fromkeys(["key", "dataset", "data_fingerprint", "metric", "method", "estimator"], str),
     **dict.fromkeys(["model", "model_revision", "precision", "gold", "predicted"], str),
     **dict.fromkeys(["k", "seed", "train_rows", "validation_rows"], int),
@@ -35,13 +35,13 @@ _RECORD: dict[str, Any] = {
     **dict.fromkeys(["positive", "error"], str | None),
     **dict.fromkeys(["classes", "notes"], list[str]),
     **dict.fromkeys(["settings", "prompt", "hardware"], dict),
-    "method_revision": Any,
+    "method_revision": object,
     "scores": dict[str, float],
     "curve": list[dict[str, float]],
     "versions": dict[str, str],
 }
 _TRIAL = {"settings": dict, "scores": list[float], "loss": float}
-_CHOICE: dict[str, Any] = {
+_CHOICE: dict[str, object] = {
     **dict.fromkeys(["dataset", "model", "metric", "pool_fingerprint"], str),
     "method": str | None,
     "k": int,

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -46,7 +46,7 @@ class Store:
             before = self._requested(self._records().values())
             after = [*(variant for variant in before if variant not in wanted), *wanted]
             if (after, reference) != (before, self.reference()):
-                named: dict[str, Any] = {"reference": reference} if reference else {}
+                named = {"reference": reference} if reference else {}
                 write_json(self._index, {"requested": after} | named)
 
     def reference(self) -> str | None:
@@ -157,5 +157,5 @@ class Store:
         return f"{dataset}_k{record.k}_{method}_{record.seed}_"
 
 
-def write_json(path: Path, contents: dict[str, Any]) -> None:
+def write_json(path: Path, contents: Mapping[str, object]) -> None:
     write_text(path, json.dumps(with_checksum(contents), indent=1) + "\n")
