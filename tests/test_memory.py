@@ -108,8 +108,8 @@ def test_tuning_on_too_many_tokens_caches_none_and_learns_the_same(make, monkeyp
 
     texts, labels = tiny.reviews(16)
     cached = make("blend").fit(texts, labels).predict_proba(texts)
-    encoders, real = [], PackedForwardPass.upper_half
-    monkeypatch.setattr(PackedForwardPass, "upper_half", spy)
+    encoders, real = [], PackedForwardPass.upper_third
+    monkeypatch.setattr(PackedForwardPass, "upper_third", spy)
     monkeypatch.setattr(tuning, "_MOST_CACHED_TOKENS", 50)
     np.testing.assert_allclose(make("blend").fit(texts, labels).predict_proba(texts), cached, atol=1e-3)
     assert [encoder._lower_states for encoder in encoders] == [None, None]

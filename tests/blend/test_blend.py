@@ -28,7 +28,7 @@ def test_tuning_learns_more_than_the_frozen_models_can(make):
     assert 0.6 < quick.score(*test) < tuned.score(*test) - 0.05
 
 
-def test_quick_changes_no_weight_and_tuning_only_the_upper_half(make, model):
+def test_quick_changes_no_weight_and_tuning_only_the_upper_third(make, model):
     def changed(effort):
         after = (
             make("blend", effort=effort, device="cpu")

@@ -1,5 +1,8 @@
 """Sharing frozen models between fits, and the cache of their vectors."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 
@@ -85,6 +88,17 @@ def test_a_damaged_cache_costs_one_notice(make, cache, caplog):
         found = probabilities(make("blend", effort="quick"))
     np.testing.assert_allclose(found, probabilities(make("blend", effort="quick")), atol=1e-4)
     assert caplog.text.count("Going on without the cache") == 1
+
+
+def test_noise_inside_a_cached_vector_changes_no_answer(make, cache):
+    with reusing_features():
+        before = probabilities(make("blend", effort="quick"))
+    with closing(sqlite3.connect(cache)) as database, database:
+        for key, vector in database.execute("SELECT key, vector FROM vectors").fetchall():
+            damaged = vector[:8] + np.float32([9, -9]).tobytes() + vector[16:]
+            database.execute("UPDATE vectors SET vector = ? WHERE key = ?", (damaged, key))
+    with reusing_features():
+        np.testing.assert_allclose(probabilities(make("blend", effort="quick")), before, atol=1e-4)
 
 
 def test_a_full_cache_drops_its_oldest_vectors(cache):

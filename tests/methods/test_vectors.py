@@ -93,7 +93,7 @@ def test_a_prefix_matches_a_plain_reference_and_so_does_its_gradient():
 def test_every_layers_prefix_counts_and_has_no_position(kind):
     backbone, rows, prefix = prefixed(kind)
     batch = Batch.of(rows, CPU.device)
-    states = backbone.upper_half().states(batch.with_prefix(prefix))
+    states = backbone.upper_third().states(batch.with_prefix(prefix))
     [gradient] = torch.autograd.grad(states[:, 0].sum(), prefix)
     assert gradient.abs().amax(3).min() > 0
     torch.testing.assert_close(backbone.states(batch.with_prefix(prefix.flip(2))), states)

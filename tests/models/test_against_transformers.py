@@ -66,14 +66,14 @@ def test_logits_and_gradients_match(backbone):
     torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("upper_half", [False, True])
+@pytest.mark.parametrize("upper_third", [False, True])
 @torch.no_grad()
-def test_given_vectors_stand_in_for_the_words(backbone, upper_half):
+def test_given_vectors_stand_in_for_the_words(backbone, upper_third):
     """Other words' vectors in the template's place must give Transformers' logits for those other words."""
-    backbone = backbone.upper_half() if upper_half else backbone
+    backbone = backbone.upper_third() if upper_third else backbone
     rows, others = prompted(backbone.tokenizer), [270, 280, 290, 300]
     batch = Batch.of(rows, CPU.device)
-    written = backbone.word_logits(backbone.features(batch))  # This also fills the upper half's cache.
+    written = backbone.word_logits(backbone.features(batch))  # This also fills the upper third's cache.
     vectors = batch.placed(backbone.word_vectors(batch.ids), Role.TEMPLATE, backbone.word_vectors(others))
     reference = reference_logits(
         backbone.model, backbone.tokenizer, [row.with_ids(Role.TEMPLATE, others) for row in rows]
@@ -140,6 +140,20 @@ def test_final_weights_match_whatever_the_lengths_of_earlier_passes(kind):
         for ids, ours in zip(batch.ids.split(batch.lengths), backbone.token_states(batch), strict=True):
             reference = backbone.model.base_model(ids[None]).last_hidden_state[0]
             torch.testing.assert_close(ours, reference, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["bert", "mpnet", "electra"])
+@torch.no_grad()
+def test_the_lower_layer_is_the_one_below_the_upper_third(kind):
+    tokenizer = tiny.byte_tokenizer()
+    backbone = Backbone(tiny.build_model(kind, tokenizer), tokenizer, CPU)
+    batch = Batch.of(Pattern(tokenizer, ["text"], 64).encode([(text,) for text in TEXTS]), CPU.device)
+    for each in backbone, backbone.upper_third():
+        for ids, *ours in zip(
+            batch.ids.split(batch.lengths), *each.lower_and_last_states(batch), strict=True
+        ):
+            reference = backbone.model.base_model(ids[None], output_hidden_states=True).hidden_states
+            torch.testing.assert_close(torch.stack(ours), torch.cat(reference[1:]), atol=1e-5, rtol=1e-4)
 
 
 def test_only_the_tokens_that_count_are_computed():

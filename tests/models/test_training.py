@@ -158,11 +158,11 @@ def test_reading_an_undeclared_word_is_an_error_that_says_what_to_do(network, re
     assert "backbone.model.roberta.embeddings.word_embeddings.weight" in changed_by_training(reading)
 
 
-def test_the_upper_halfs_cache_never_holds_dropout_or_stale_states():
+def test_the_upper_thirds_cache_never_holds_dropout_or_stale_states():
     tokenizer = tiny.byte_tokenizer()
     whole = Backbone(tiny.build_model("roberta", tokenizer), tokenizer, Hardware.choose("cpu", "fp32"))
     plain, cached = (
-        tiny.cloze_prompt(each, [[[word]] for word in WORDS]) for each in (whole, whole.upper_half())
+        tiny.cloze_prompt(each, [[[word]] for word in WORDS]) for each in (whole, whole.upper_third())
     )
     rows = labelled(plain, 8).rows
     assert not any("layer.0" in name or "embeddings" in name for name in changed_by_training(cached))

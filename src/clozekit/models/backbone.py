@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 import torch
@@ -107,9 +107,13 @@ class Backbone(nn.Module):
 
     def token_states(self, batch: Batch) -> Sequence[Tensor]:
         """The last layer at every token, for each row."""
-        every_token = torch.arange(len(batch.ids), device=batch.ids.device)
-        states = self.states(replace(batch, wanted=every_token, wanted_counts=batch.lengths))
-        return states.split(batch.lengths)
+        return self.states(batch.wanting_every_token()).split(batch.lengths)
+
+    def lower_and_last_states(self, batch: Batch) -> list[Sequence[Tensor]]:
+        """The `token_states` of the layer below the upper third, and those of the last layer."""
+        with self.hardware.forward_pass():
+            layers = self.forward_pass.lower_and_last_states(batch.wanting_every_token())
+        return [states.float().split(batch.lengths) for states in layers]
 
     def mean_states(self, batch: Batch) -> Tensor:
         """The last layer, averaged over each row."""
@@ -200,9 +204,9 @@ class Backbone(nn.Module):
 
     # Speed-ups. None of them changes what is computed.
 
-    def upper_half(self, cache: bool = True) -> "Backbone":
+    def upper_third(self, cache: bool = True) -> "Backbone":
         """The same weights, of which only the upper layers train. Off the fast path, all still do."""
-        return Backbone(self.model, self.tokenizer, self.hardware, self.forward_pass.upper_half(cache))
+        return Backbone(self.model, self.tokenizer, self.hardware, self.forward_pass.upper_third(cache))
 
     @contextmanager
     def prepared_to_train(self, words: Tensor | None) -> Iterator[WordSubset | None]:

@@ -61,6 +61,11 @@ class Batch:
             wanted_counts=[int(flags.sum()) for flags in wanted],
         )
 
+    def wanting_every_token(self) -> "Batch":
+        """The same rows, with every token's output read."""
+        every_token = torch.arange(len(self.ids), device=self.ids.device)
+        return replace(self, wanted=every_token, wanted_counts=self.lengths)
+
     def with_prefix(self, prefix: Tensor) -> "Batch":
         """The same rows, whose tokens also attend to some extra keys and values. They take up no position.
 

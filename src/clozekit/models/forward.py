@@ -62,6 +62,15 @@ class ForwardPass:
         """The last layer at the batch's wanted tokens. `vectors`, if given, replace the word embeddings."""
         raise NotImplementedError
 
+    def lower_and_last_states(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Every token's states after the `lower_layers`, and after the last. `batch` must want them all."""
+        raise NotImplementedError
+
+    @property
+    def lower_layers(self) -> int:
+        """How many layers lie below the upper third."""
+        return 2 * self.model.config.num_hidden_layers // 3
+
     def features(self, batch: Batch, vectors: Tensor | None) -> Tensor:
         """The `states` after the masked LM head's transform."""
         raise NotImplementedError
@@ -82,7 +91,7 @@ class ForwardPass:
     def unfrozen_parameters(self) -> list[nn.Parameter]:
         return list(self.model.parameters())
 
-    def upper_half(self, cache: bool) -> "ForwardPass":
+    def upper_third(self, cache: bool) -> "ForwardPass":
         """A forward pass whose lower layers do not train. With `cache`, a row goes through them once."""
         return self
 

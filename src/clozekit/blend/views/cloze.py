@@ -11,7 +11,7 @@ from torch import Tensor
 
 from clozekit.blend.ridge import NameTrust
 from clozekit.blend.views.reuse import cached_encoder, frozen_backbone
-from clozekit.blend.views.tuning import tune_upper_half
+from clozekit.blend.views.tuning import tune_upper_third
 from clozekit.blend.views.view import Tuned, View
 from clozekit.data.examples import Examples, Row
 from clozekit.models.backbone import Backbone
@@ -72,7 +72,7 @@ class ClozeView(View):
     def tune(self, task: Task, examples: Examples, validation: Examples | None, schedule: Schedule) -> Tuned:
         if self.frozen:
             return super().tune(task, examples, validation, schedule)
-        return tune_upper_half(
+        return tune_upper_third(
             self.backbone_, Backbone.features, self.pattern_, task, examples, validation, schedule
         )
 

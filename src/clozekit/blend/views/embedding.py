@@ -1,5 +1,6 @@
 """A sentence embedding, as a view."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from torch.nn import functional as F
 from clozekit.blend.views.description import describe
 from clozekit.blend.views.pooling import apply_layer, pool
 from clozekit.blend.views.reuse import cached_encoder, frozen_backbone
-from clozekit.blend.views.tuning import tune_upper_half
+from clozekit.blend.views.tuning import tune_upper_third
 from clozekit.blend.views.view import Tuned, View
 from clozekit.data.examples import Examples, Row, digest
 from clozekit.models.backbone import Backbone
@@ -44,11 +45,15 @@ class EmbeddingView(View):
         What goes before each text. By default the model's own, or for one of the e5 family "query: ".
     frozen : bool, default=False
         Never tune it. Otherwise it is tuned unless the effort is "quick".
+    lower_layer : bool, default=False
+        Add the mean of the layer two thirds of the way up. It keeps more of a text's form, such as whether it
+        asks or complains, than the last layer does.
     """
 
     model: str | os.PathLike[str]
     prompt: str | None = None
     frozen: bool = False
+    lower_layer: bool = False
 
     def fit(self, task: Task) -> Self:
         description = describe(self.model)
@@ -76,14 +81,21 @@ class EmbeddingView(View):
         return self._embedding().transform(rows)
 
     def class_vectors(self) -> Floats | None:
-        return self.transform([(name,) for name in self.names_]) if self.names_ else None
+        if not self.names_:
+            return None
+        vectors = self.transform([(name,) for name in self.names_])
+        if self.lower_layer:  # That layer shows a name to be a noun, and says little of its topic.
+            vectors[:, -self.embedder_.model.config.hidden_size :] = 0
+        return vectors
 
     def tune(self, task: Task, examples: Examples, validation: Examples | None, schedule: Schedule) -> Tuned:
         if self.frozen or len(task.fields) > 1:  # A pair's label says nothing about either text alone.
             return super().tune(task, examples, validation, schedule)
         examples = replace(examples, rows=self._prompted(examples.rows))
         validation = validation and replace(validation, rows=self._prompted(validation.rows))
-        return tune_upper_half(self.embedder_, self._read, self.pattern, task, examples, validation, schedule)
+        return tune_upper_third(
+            self.embedder_, self._read, self.pattern, task, examples, validation, schedule
+        )
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         columns = self._embedding().columns(rows)
@@ -109,11 +121,18 @@ class EmbeddingView(View):
         def embed(batch: Batch) -> Tensor:
             return self._read(self.embedder_, batch)
 
-        reader = Reader(self.pattern.row_tokenizer, cached_encoder(self.embedder_, "vectors", embed))
+        encoder = cached_encoder(self.embedder_, "vectors", embed, f"{self.lower_layer=}")
+        reader = Reader(self.pattern.row_tokenizer, encoder)
         return Embedding(reader, self.prompt_, self.lower_case_)
 
     def _read(self, backbone: Backbone, batch: Batch) -> Tensor:
-        rows = backbone.token_states(batch)
+        if not self.lower_layer:
+            return self._sentence_embeddings(backbone.token_states(batch))
+        lower, last = backbone.lower_and_last_states(batch)
+        means = F.normalize(torch.stack([states.mean(0) for states in lower]), dim=1)
+        return torch.cat([self._sentence_embeddings(last), means], dim=1) / math.sqrt(2)
+
+    def _sentence_embeddings(self, rows: Sequence[Tensor]) -> Tensor:
         vectors = torch.stack([pool(states, self.pooling_, self.skipped_tokens_) for states in rows])
         for layer in self.layers_:
             vectors = apply_layer(layer, vectors)

@@ -4,6 +4,7 @@ import hashlib
 import os
 import sqlite3
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
@@ -54,14 +55,15 @@ class VectorCache:
         return cls(folder / "features.sqlite", int(megabytes) * _MEGABYTE) if int(megabytes) else None
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        """The vectors that it has, of those asked for."""
+        """Return the vectors that it has, of those asked for. A damaged one counts as missing."""
         with self._transaction() as database:
             query = "SELECT key, vector FROM vectors WHERE key = ?"
-            return dict(row for key in keys for row in database.execute(query, (key,)))
+            rows = [row for key in keys for row in database.execute(query, (key,))]
+        return {key: stored[:-4] for key, stored in rows if stored == _with_checksum(key, stored[:-4])}
 
     def put(self, vectors: Mapping[bytes, bytes]) -> None:
         with self._transaction() as database:
-            rows = [(key, time.time(), vector) for key, vector in vectors.items()]
+            rows = [(key, time.time(), _with_checksum(key, vector)) for key, vector in vectors.items()]
             database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
             while database.execute(_USED_BYTES).fetchone()[0] > self.most_bytes:
                 if not database.execute(_DROP_OLDEST).rowcount:
@@ -77,6 +79,11 @@ class VectorCache:
             database.executescript(_SCHEMA)
             with database:
                 yield database
+
+
+def _with_checksum(key: bytes, vector: bytes) -> bytes:
+    """SQLite notices damage to its own structure, but not to the data in it."""
+    return vector + zlib.crc32(key + vector).to_bytes(4)
 
 
 @dataclass
@@ -116,8 +123,13 @@ def frozen_backbone(view: View, hardware: Hardware, load: Callable[[], Backbone]
     return backbone
 
 
-def cached_encoder(backbone: Backbone, name: str, read: Callable[[Batch], Tensor]) -> Encoder:
-    """Return the encoder whose output `name` is `read`. In `reusing_features`, it has a cache."""
+def cached_encoder(
+    backbone: Backbone, name: str, read: Callable[[Batch], Tensor], settings: str = ""
+) -> Encoder:
+    """Return the encoder whose output `name` is `read`. In `reusing_features`, it has a cache.
+
+    `settings` are those that change what `read` gives for the same tokens.
+    """
     encoder, scope = TorchEncoder(backbone, lambda batch: {name: read(batch)}), _scope.get()
     if scope is None or backbone not in _identities:
         return encoder
@@ -125,7 +137,8 @@ def cached_encoder(backbone: Backbone, name: str, read: Callable[[Batch], Tensor
     def encode(windows: Sequence[Encoded]) -> dict[str, Floats]:
         if scope.cache is None:
             return encoder(windows)
-        keys, vectors = [_key(f"{_identities[backbone]} {read.__name__}", window) for window in windows], {}
+        reader = f"{_identities[backbone]} {read.__name__} {settings}"
+        keys, vectors = [_key(reader, window) for window in windows], {}
         with _giving_up_on_errors(scope):
             vectors = scope.cache.get(keys)
         if missing := {key: window for key, window in zip(keys, windows, strict=True) if key not in vectors}:

@@ -47,7 +47,7 @@ class PrototypeNetwork(TrainableNetwork):
         return (1 / _TEMPERATURE) * directions @ self.prototypes.T
 
 
-def tune_upper_half(
+def tune_upper_third(
     backbone: Backbone,
     read: Reader,
     pattern: Pattern,
@@ -56,12 +56,12 @@ def tune_upper_half(
     validation: Examples | None,
     schedule: Schedule,
 ) -> Tuned:
-    """Train the model's upper half in place."""
+    """Train the model's upper third in place."""
     windows = pattern.windows(examples.rows)
     labelled = _labelled_windows(task, examples, windows)
     held_out = _labelled_windows(task, validation, pattern.windows(validation.rows)) if validation else None
     tokens = sum(map(len, labelled.rows + (held_out.rows if held_out else [])))
-    upper = backbone.upper_half(cache=tokens <= _MOST_CACHED_TOKENS)
+    upper = backbone.upper_third(cache=tokens <= _MOST_CACHED_TOKENS)
     start = upper.infer(lambda batch: read(upper, batch), labelled.rows)
     network = PrototypeNetwork(upper, read, start, labelled, len(task.classes))
     curve = train(network, labelled, held_out, schedule)

@@ -42,7 +42,10 @@ def _embedding(view: EmbeddingView, name: str, writer: Writer) -> State:
         vectors = pooled(encoder, encoder.token_states(), view.pooling_, view.skipped_tokens_)
         for layer in view.layers_:
             vectors = through_layer(layer, vectors)
-        return {"vectors": vectors.normalised()}
+        if not view.lower_layer:
+            return {"vectors": vectors.normalised()}
+        means = pooled(encoder, encoder.lower_states(), ["mean"])
+        return {"vectors": encoder.graph.concat([vectors.normalised(), means.normalised()]).normalised()}
 
     return {
         "kind": "embedding",

@@ -45,6 +45,13 @@ class PackedForwardPass(ForwardPass):
             return self._through(range(self.frozen_layers, len(self.layers)), batch, self._cached(batch))
         return self._through(range(len(self.layers)), batch, self._embedded(batch, vectors))
 
+    def lower_and_last_states(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        if self.frozen_layers:
+            lower = self._cached(batch)
+        else:
+            lower = self._through(range(self.lower_layers), batch, self._embedded(batch, None))
+        return lower, self._through(range(self.lower_layers, len(self.layers)), batch, lower)
+
     def features(self, batch: Batch, vectors: Tensor | None) -> Tensor:
         features, is_padded = self.states(batch, vectors), self.layers[-1].is_prepacked
         if is_padded:
@@ -60,8 +67,8 @@ class PackedForwardPass(ForwardPass):
         frozen = self._frozen_parameters()
         return [parameter for parameter in self.model.parameters() if parameter not in frozen]
 
-    def upper_half(self, cache: bool) -> "PackedForwardPass":
-        return replace(self, frozen_layers=len(self.layers) // 2, _lower_states={} if cache else None)
+    def upper_third(self, cache: bool) -> "PackedForwardPass":
+        return replace(self, frozen_layers=self.lower_layers, _lower_states={} if cache else None)
 
     def for_training(self, hardware: Hardware, words: Tensor | None) -> "PackedForwardPass":
         encoder, table = self, self.model.get_input_embeddings().weight

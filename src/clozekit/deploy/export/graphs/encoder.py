@@ -38,10 +38,15 @@ class EncoderGraph:
         self._tokens = (is_token.op("CumSum", 0) - 1).op("Reshape", self.mask.op("Shape"))
         """For each padded place, its packed token. Padding repeats the row's last, which the mask hides."""
         self._key_mask = self.mask.to(np.int32)
+        self._inputs_of_layers: list[Value] = []
 
     def token_states(self) -> Value:
         """The last layer, as [row, token, width]."""
         return self._states(None).take(self._tokens)
+
+    def lower_states(self) -> Value:
+        """Likewise the layer below the upper third, once `token_states` has been called."""
+        return self._inputs_of_layers[self.backbone.forward_pass.lower_layers].take(self._tokens)
 
     def answer_states(self) -> Value:
         """The last layer at each row's answer slot."""
@@ -66,6 +71,7 @@ class EncoderGraph:
         states, layers = self._embedded(), architectures.layers(self.model)
         bias_at = attention_biases(self.backbone, self.kernels, self.positions, self.mask)
         for depth, layer in enumerate(layers):
+            self._inputs_of_layers.append(states)
             states = self._layer(layer, states, bias_at(depth), wanted if layer is layers[-1] else None)
         return states
 
