@@ -99,7 +99,6 @@ def measure_students(
         targets = [guess if label is None else label for label, guess in zip(labels, guesses, strict=True)]
         predictors["model2vec"] = rival.fit_model2vec(DEFAULT_STUDENT, texts, targets)
     only_timed = {"setfit": rival.untrained_setfit().predict} if "setfit" in peers else {}
-    # One round, and before the answers, since the static student remembers the words that it has read.
     speeds = rows_a_second(predictors | only_timed, test["text"].tolist(), rounds=1)
     answers = pd.DataFrame({name: predict(test["text"].tolist()) for name, predict in predictors.items()})
     table = {

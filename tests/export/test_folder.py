@@ -111,6 +111,7 @@ def test_the_copied_code_imports_only_itself_and_its_requirements(deployed):
             is_own = own.is_dir() or own.with_suffix(".py").is_file()
             outside = allowed | (for_serving if "serve" in path.parts else set())
             outside |= {"pandas"} if path.name == "predictor.py" else set()  # For `explain` alone.
+            outside |= {"model2vec_rs"} if path.name == "static.py" else set()
             assert is_own or module.partition(".")[0] in outside, (path, module)
 
 

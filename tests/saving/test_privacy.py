@@ -13,7 +13,6 @@ import tiny
 from clozekit.blend.views.ngrams import NgramView
 from clozekit.methods.base.novelty import References, typical_distances
 from clozekit.runtime.review import directions, nearest_distances
-from clozekit.runtime.words import WordTokenizer
 
 SAMPLES = Path(__file__).parents[1] / "formats"
 SAME_VECTOR = 1e-4
@@ -130,9 +129,9 @@ def test_a_static_students_tokens_cannot_be_recovered(make, tmp_path):
     student = clozekit.distill(teacher, TEXTS, static=True, model=wide)
     student.save(tmp_path / "model")
     clozekit.export(student, tmp_path / "export")
-    table, words = student.network_.vectors, WordTokenizer(student.network_.tokenizer)
+    table, (tokens, _) = student.network_.vectors, student.network_.bag.tokens(TEXTS[:4])
     own = student.network_.read([(text,) for text in TEXTS[:4]]).vectors[0]
-    assert recovered_tokens(own.mean(0), table) == (set(words(" ".join(TEXTS[:4]))), True)
+    assert recovered_tokens(own.mean(0), table) == (set(tokens), True)
     for folder in tmp_path / "model", tmp_path / "export":
         assert not any(recovered_tokens(row, table, 80)[1] for row in stored_references(folder))
     untouched = load_file(tmp_path / "wide/model.safetensors")["mpnet.embeddings.word_embeddings.weight"]

@@ -16,7 +16,7 @@ from clozekit.runtime.encoder import Reader
 from clozekit.runtime.graphs import open_reader
 from clozekit.runtime.head import Head
 from clozekit.runtime.manifest import EXPORT, MODEL_FOLDER, model_files, set_task
-from clozekit.runtime.networks import OneModel, Static
+from clozekit.runtime.networks import OneModel
 from clozekit.runtime.ngrams import Ngrams
 from clozekit.runtime.older import GraphHead, check_runtime, migrated_review
 from clozekit.runtime.predictor import Network, Predictor, Texts
@@ -41,7 +41,7 @@ class ExportedModel(Predictor):
             raise InputError(f"The number of threads must be at least 1, not {threads}.")
         folder = Path(folder)
         manifest = EXPORT.read(folder)
-        if not find_spec("onnxruntime"):
+        if manifest.get("method") != "static" and not find_spec("onnxruntime"):
             raise InputError(f"An export needs ONNX Runtime: pip install -r {folder / 'requirements.txt'}")
         EXPORT.check_files(folder, model_files(manifest))
         check_runtime(folder, manifest)
@@ -79,6 +79,8 @@ def _open_network(folder: Path, state: State, threads: int | None) -> Network:
     if state["kind"] == "encoder":
         return OneModel(reader(state))
     if state["kind"] == "static":
+        from clozekit.runtime.static import Static  # Only a static export requires model2vec.
+
         tokenizer = Tokenizer.from_file(str(folder / state["tokenizer"]))
         arrays = _arrays(folder / state["arrays"])
         return Static(tokenizer, arrays["vectors"] * arrays["steps"], arrays["weight"], arrays["bias"])
@@ -101,7 +103,10 @@ def as_rows(X: Texts, width: int) -> list[Row]:
     # Looping over a string or a table would quietly classify its letters, or its columns' names.
     if isinstance(X, str | dict) or hasattr(X, "columns") or not hasattr(X, "__iter__"):
         raise InputError(f"X must be a list of texts, or of pairs of texts, not a {type(X).__name__}.")
-    rows: list[Any] = [tuple(item) if isinstance(item, list | tuple | np.ndarray) else (item,) for item in X]
+    items: list[Any] = list(X)
+    if width == 1 and set(map(type, items)) == {str}:  # The checks below would outlast a static student.
+        return [(normalised(text),) for text in items]
+    rows = [tuple(item) if isinstance(item, list | tuple | np.ndarray) else (item,) for item in items]
     for number, row in enumerate(rows):
         if len(row) != width or not all(isinstance(text, str) for text in row):
             expected = "one text" if width == 1 else f"{width} texts"

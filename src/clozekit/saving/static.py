@@ -7,10 +7,10 @@ from tokenizers import Tokenizer
 
 from clozekit.runtime.exported import as_rows
 from clozekit.runtime.manifest import Manifest, set_task
-from clozekit.runtime.networks import Static
 from clozekit.runtime.older import migrated_review
 from clozekit.runtime.predictor import Predictor, Texts
 from clozekit.runtime.rows import Row
+from clozekit.runtime.static import Static
 from clozekit.saving.manifest import SAVED, TENSORS
 
 

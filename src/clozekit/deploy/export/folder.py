@@ -50,7 +50,10 @@ def check_replaceable(folder: Path) -> None:
 def write_code(folder: Path, **values: str) -> None:
     """Write the scripts, their requirements and the code that they run. `values` fill their templates."""
     values |= {name: version(name) for name in ("numpy", "tokenizers")}
-    values["onnxruntime"] = import_onnxruntime().__version__  # Its builds have other names, such as "-gpu".
+    if values["method"] == "static":
+        values["engine"] = f"model2vec-rs=={version('model2vec-rs')}"
+    else:  # Its builds have other names, such as "-gpu".
+        values["engine"] = f"onnxruntime=={import_onnxruntime().__version__}"
     values |= {"clozekit": __version__, "python": "{}.{}".format(*sys.version_info)}
     for path in Path(__file__).with_name("templates").glob("*.template"):
         text = Template(path.read_text(encoding="utf-8")).substitute(values)

@@ -95,7 +95,7 @@ def _student(student: SequenceClassifier, writer: Writer) -> State:
 
 def _static(student: TokenVectors, writer: Writer) -> State:
     """It needs no graph. Its vectors hold 16 bits each, so fp32 stores them that way."""
-    table = torch.from_numpy(student.vectors)
+    table = torch.tensor(student.vectors)
     vectors, steps = quantised(table) if writer.precision == "int8" else (table.half(), torch.ones(1))
     path = writer.folder / "static.npz"
     np.savez(path, vectors=vectors.numpy(), steps=steps.numpy(), weight=student.weight, bias=student.bias)

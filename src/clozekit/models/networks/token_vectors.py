@@ -7,7 +7,7 @@ import torch
 
 from clozekit.data.examples import Row
 from clozekit.models.backbone import Backbone
-from clozekit.runtime.networks import Static
+from clozekit.runtime.static import Static
 
 
 class TokenVectors(Static):
@@ -25,7 +25,7 @@ class TokenVectors(Static):
         """The vectors were rounded to 16 bits in the fit, so storing them that way loses nothing."""
         return {
             "tokenizer": self.tokenizer,
-            "vectors": torch.from_numpy(self.vectors).half(),
+            "vectors": torch.tensor(self.vectors).half(),
             "weight": torch.from_numpy(self.weight),
             "bias": torch.from_numpy(self.bias),
         }
