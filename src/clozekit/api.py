@@ -30,14 +30,15 @@ from clozekit.study.storage.store import Store
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """The outcome of `compare`. Printing it shows the table of scores and the verdict.
+    """The outcome of `compare`. Printing it shows which method is best, the ranking and the scores.
 
     Attributes
     ----------
     results : pandas.DataFrame
         One row for each finished run that the study's report shows, as in `results.csv`. `dataset`, `model`,
         `k`, `method` and `seed` name the run. `score` is its `metric`, as a fraction. The other columns hold
-        further scores, times in seconds, row counts, the precision, the model's revision and the run's key.
+        further scores, times in seconds, row counts, the precision, the model's revision, the run's key,
+        and in `models` every pretrained model that the run used.
     failures : list of str
         A line for each of the requested runs that failed. The same call tries those again.
     tracebacks : list of str
@@ -66,7 +67,7 @@ class Study:
         Parameters
         ----------
         out : str or path, optional
-            A folder for `report.html`, the tables and the plots. By default nothing is written. In a study's
+            A folder for the report, its tables and its plots. By default nothing is written. In a study's
             own folder, a report of some of its runs or by another metric goes in the subfolder `selection`.
         methods : list of str or dict, optional
             The methods to show, in order. A dict from new names to the study's renames them. By default, all.
@@ -103,7 +104,7 @@ def compare(
     k: int | Iterable[int] | None = None,
     seeds: int | Iterable[int] | None = None,
     out: str | os.PathLike[str] | None = None,
-    model: str | os.PathLike[str] | None = None,
+    model: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     max_test: int | None = None,
     metric: str | None = None,
     reference: str | None = None,
@@ -139,9 +140,9 @@ def compare(
         Each draws a split and seeds the training. By default, the paper's 13, 21, 42, 87 and 100.
     out : str or path, optional
         The folder for the runs and the report. The same call resumes there. By default nothing is kept.
-    model : str or path, optional
-        A masked language model's hub name or folder. By default, each method's own. A method that does not
-        get it, such as a ready-made estimator, is named in a warning.
+    model : str or path, or a list of those, optional
+        A pretrained model's hub name or folder. With several, each method runs with each. By default, each
+        method's own. A method that takes none, such as a ready-made estimator, runs once, with a warning.
     max_test : int, optional
         Score on one stratified sample of this many test rows. By default, on all of them.
     metric : str, optional
@@ -194,7 +195,7 @@ def compare(
         methods=methods if isinstance(methods, Mapping) else _listed(methods),
         k=_listed(k),
         seeds=_listed(seeds),
-        model=None if model is None else os.fspath(model),
+        model=_listed(model),
         max_test=max_test,
         metric=metric,
         reference=reference,

@@ -58,6 +58,7 @@ def made_up_runs(
                 "scores": scores(gold, predicted, len(classes), positive),
                 "gold": pack(gold),
                 "predicted": pack(predicted),
+                "models": list(filter(None, [fields.get("model", record["model"])])),
                 "fit_seconds": 2.0 * k,
                 "predict_seconds": 1.5,
             }

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from html import unescape
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib
@@ -11,8 +12,10 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
+from clozekit.models.known import DEBERTA
 from clozekit.report import results_frame, summary_text, write_report
 from clozekit.report.conditions import scope
+from clozekit.report.selection import Selection
 from clozekit.study.analysis.grid import Grid
 from clozekit.study.storage.store import Store
 from clozekit.text import is_formula
@@ -82,12 +85,82 @@ def test_scores_are_means_and_sample_deviations_with_places_marked(study, folder
     assert (places.Best.sum(), places.Second.sum(), places.Best["autoprompt"]) == (2, 2, 0)
 
 
-def test_the_verdict_is_the_same_on_the_page_and_in_the_terminal(study, folder):
-    for text in (page_text(folder), summary_text(study)):
-        assert "autoprompt is worse than manual on average." in text
-        assert "Cannot tell whether dart is better or worse than manual on average." in text
+def test_every_report_leads_with_the_best_method_and_the_ranking(study, folder):
+    page = page_text(folder).partition("5 seeds · 30 runs")[2].partition("5 seeds · 30 runs")[2]
+    for text in (page, read(folder, "report.md"), summary_text(study)):
+        words = " ".join(re.sub(r"[|*]|---", " ", text).split())
+        assert re.match(r"(manual|dart) has the best score on sst2, but [^.]+\. Method Rank Score", words)
+        assert re.search(r"autoprompt 3 \S+ \S+ \S+ to \S+ worse 0 of 10", words)
+        assert "say nothing of other data sets" in text
         assert "1 of 31 runs failed." in text
         assert text.count(NOTE) == 1
+
+
+def test_a_large_gap_and_a_tiny_one_get_different_verdicts(tmp_path):
+    published = Path(__file__).parents[2] / "results/four-methods"
+    write_report(Store(published).current(), tmp_path)
+    table = pd.read_csv(tmp_path / "tables/ranking.csv", index_col="method")
+    assert list(table.index) == ["dart", "manual", "autoprompt", "finetune"]
+    assert table.loc["finetune", ["verdict", "runs_won"]].tolist() == ["worse", 0]
+    assert (table.verdict["dart"], table.seeds_to_settle["dart"] > 3) == ("too few seeds", True)
+    assert read(tmp_path, "report.md") == read(published, "report.md")
+
+
+@pytest.mark.parametrize(
+    ("skills", "headline"),
+    [
+        ((0.95, 0.5, 0.6), "a is best on reviews."),
+        ((0.5, 0.84, 0.8), "b is probably best on reviews."),
+        ((2, 2, 0.5), "a has the best score on reviews, but it shows no practical difference from b."),
+    ],
+)
+def test_the_headline_does_not_depend_on_the_reference(runs, skills, headline):
+    records = [run for name, skill in zip("abc", skills, strict=True) for run in runs(name, skill, rows=4000)]
+    assert summary_text(records, Selection(reference="c")).splitlines()[0] == headline
+
+
+def test_a_method_that_skipped_the_hard_data_set_is_not_ranked(runs):
+    records = runs("mine", 0.9, dataset="easy")
+    for dataset, skill in {"easy": 0.9, "hard": 0.6}.items():
+        records += runs("manual", skill, dataset=dataset) + runs("dart", skill - 0.4, dataset=dataset)
+    text = summary_text(records)
+    assert text.startswith("manual is best on average over 2 data sets, of the ranked methods.")
+    assert "Not ranked, for lack of results on some data set or K: mine." in text
+    assert summary_text(runs("a", dataset="x") + runs("b", dataset="y")).startswith("No two methods")
+
+
+def test_a_setting_that_the_average_hides_is_named(runs):
+    records = []
+    for dataset, skill in {"x": 0.3, "y": 0.3, "z": 0.9}.items():
+        records += runs("manual", 0.6, dataset=dataset, seeds=range(5))
+        records += runs("dart", skill, dataset=dataset, seeds=range(5))
+    assert re.findall("Note: (On .*)", summary_text(records)) == ["On z at K=16, dart is better than manual."]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "is_seen"),
+    [("ag-news", True), ("SST-2_train", True), ("mnli-mismatched", True), ("trec", False)],
+)
+def test_a_model_that_was_trained_on_the_task_is_named(runs, dataset, is_seen):
+    records = runs("blend", 0.9, dataset=dataset, models=["tiny-mlm", DEBERTA]) + runs(
+        "manual", 0.5, dataset=dataset
+    )
+    text = summary_text(records)
+    assert ("but it uses a model that was trained on this task" in text.splitlines()[0]) == is_seen
+    assert bool(re.search(f"{DEBERTA} was trained on .* may flatter blend there", text)) == is_seen
+
+
+def test_methods_that_trained_on_2k_rows_are_named(runs):
+    records = runs("blend", k=4, train_rows=16, validation_rows=0) + runs("manual", k=4)
+    text = summary_text(records)
+    assert "K = 4 (8 labelled rows per class)" in text
+    assert "blend trained on them all. The others trained on K" in text
+
+
+def test_a_users_own_report_md_is_kept(runs, tmp_path, caplog):
+    (tmp_path / "report.md").write_text("My notes.")
+    write_report(runs("manual"), tmp_path)
+    assert (read(tmp_path, "report.md"), "report.md is not clozekit's" in caplog.text) == ("My notes.", True)
 
 
 def test_another_method_can_be_the_reference(cli, study, tmp_path):
@@ -96,9 +169,9 @@ def test_another_method_can_be_the_reference(cli, study, tmp_path):
     status, output, _ = cli("report", tmp_path, "--reference", "autoprompt")
     assert status == 0
     for text in (output, page_text(tmp_path)):
-        assert "dart is better than autoprompt on average." in text
-        assert "manual is better than autoprompt on average." in text
+        assert "Minus autoprompt" in text
         assert "the first method is the reference" not in text
+    assert pd.read_csv(tmp_path / "tables/ranking.csv").verdict.dropna().tolist() == ["better", "better"]
     assert set(pd.read_csv(tmp_path / "tables/differences.csv").reference) == {"autoprompt"}
 
     before = page_text(tmp_path)
@@ -151,7 +224,7 @@ def test_a_new_report_removes_only_what_an_old_one_wrote(runs, tmp_path):
     for name in mine:
         (tmp_path / name).write_text("mine")
     write_report([], tmp_path)
-    assert contents(tmp_path).keys() == {".report-files", "report.html", "results.csv", *mine}
+    assert contents(tmp_path).keys() == {".report-files", "report.html", "report.md", "results.csv", *mine}
 
 
 @pytest.mark.plots
@@ -175,7 +248,20 @@ def test_users_text_stays_text(runs, tmp_path):
             assert not any(cell.startswith("=") or is_formula(cell) for cell in cells)
         elif name.endswith(".md"):
             html = MarkdownIt().enable("table").render(read(tmp_path, name))
-            assert tags_in(html) <= {"table", "thead", "tbody", "tr", "th", "td", "p", "strong", "ins"}
+            assert tags_in(html) <= {
+                "table",
+                "thead",
+                "tbody",
+                "tr",
+                "th",
+                "td",
+                "p",
+                "strong",
+                "ins",
+                "ul",
+                "li",
+                "code",
+            }
             assert "| *b* [a](b)" in html
         elif name.endswith(".tex"):
             body = read(tmp_path, name).partition("\n")[2]
@@ -205,7 +291,7 @@ def test_a_study_in_which_every_run_failed(runs, tmp_path):
 
 def test_without_manual_the_first_method_is_the_reference(runs):
     text = summary_text(runs("tfidf", 0.99) + runs("finetune", 0.5))
-    assert "tfidf is better than finetune." in text
+    assert "Minus finetune" in text
     assert "the first method is the reference" in text
     assert "fewer than five seeds" in text
 
@@ -215,8 +301,8 @@ def test_uneven_seeds_are_said(runs):
         runs("manual") + runs("finetune") + runs("dart", seeds=[13]) + runs("mine", seeds=[7])
     )
     assert text.count("(1 seed)") == 2
-    assert "but from only one seed" in text
-    assert "Cannot tell how mine compares." in text
+    assert re.search(r"dart .* too few seeds .* start with 5 seeds", text)
+    assert re.search(r"mine .* no runs to pair", text)
 
 
 def test_a_note_names_the_runs_that_it_applies_to(runs):

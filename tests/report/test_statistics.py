@@ -5,9 +5,9 @@ import pytest
 from scipy.stats import ttest_1samp
 
 from clozekit.metrics import multi_label_scores, scores
-from clozekit.study.analysis.comparisons import comparisons
+from clozekit.study.analysis.comparisons import rank
 from clozekit.study.analysis.grid import Column, Grid, Setting
-from clozekit.study.analysis.statistics import Difference, PairedRuns, holm, paired_difference
+from clozekit.study.analysis.statistics import Difference, PairedRuns, paired_difference
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "f1", "macro_f1"])
@@ -61,36 +61,71 @@ def test_a_clean_sweep_of_a_few_rows_is_no_finding(rows):
     assert paired_difference([PairedRuns("accuracy", 2, None, gold, right, wrong)]).p_value > 0.05
 
 
-def test_holm():
-    assert holm([0.04, 0.01, 0.03, 0.9], [1] * 4) == pytest.approx([0.09, 0.04, 0.09, 0.9])
-    assert holm([0.03, 0.012], [3, 1]) == pytest.approx([0.04, 0.04])
-    assert holm([], []) == []
+def gap(mean, seed_error=0.005, test_error=0.003, seeds=5):
+    return Difference(mean, seeds, seed_error**2, 1000, test_error**2, family=3)
+
+
+@pytest.mark.parametrize(
+    ("difference", "verdict"),
+    [
+        (gap(0.2), "better"),
+        (gap(-0.2), "worse"),
+        (gap(0.03), "probably better"),
+        (gap(-0.03), "probably worse"),
+        (gap(0.001, seed_error=0.001), "no practical difference"),
+        (gap(0.01, seed_error=0.0001, test_error=0.001), "no practical difference"),
+        (gap(-0.05, seed_error=0.03), "too few seeds"),
+        (gap(0.03, test_error=0.05), "too few test rows"),
+    ],
+)
+def test_each_verdict(difference, verdict):
+    assert difference.verdict == verdict
+    assert (difference.corrected_p < 0.05) == (verdict in ("better", "worse"))
+
+
+@pytest.mark.parametrize(
+    ("difference", "verdict"),
+    [
+        (gap(-0.05, 0.03), "worse"),
+        (gap(0, 0.01), "no practical difference"),
+        (gap(0.05, 0.01, 0.04), "better"),
+    ],
+)
+def test_the_advised_seeds_and_rows_settle_a_gap_that_holds(difference, verdict):
+    seeds, times = difference.to_settle
+    larger = gap(
+        difference.mean,
+        (difference.seed_variance * 5 / seeds) ** 0.5,
+        (difference.test_variance / times) ** 0.5,
+        seeds,
+    )
+    assert (difference.is_settled, larger.verdict) == (False, verdict)
 
 
 def test_runs_are_paired_on_their_common_seeds(runs):
     manual, dart = runs("manual", seeds=[1, 2, 3]), runs("dart", seeds=[4, 3, 2])
-    [found] = comparisons(Grid(manual + dart))
+    [found] = rank(Grid(manual + dart)).comparisons
     assert found.difference.seeds == 2
     gaps = dart[1].score - manual[2].score, dart[2].score - manual[1].score
     assert found.difference.mean == pytest.approx(np.mean(gaps))
 
 
-def test_one_seed_cannot_tell_however_large_the_gap(runs):
-    [found] = comparisons(Grid(runs("manual", 0.5, seeds=[1]) + runs("dart", 1.0, seeds=[1])))
-    assert (found.outcome, found.difference.interval) == ("cannot tell", None)
+def test_one_seed_is_too_few_however_large_the_gap(runs):
+    [found] = rank(Grid(runs("manual", 0.5, seeds=[1]) + runs("dart", 1.0, seeds=[1]))).comparisons
+    assert (found.difference.verdict, found.difference.interval) == ("too few seeds", None)
 
 
-def test_identical_predictions_cannot_be_told_apart(runs):
+def test_identical_predictions_have_no_practical_difference(runs):
     manual = runs("manual")
-    [found] = comparisons(Grid(manual + [replace(run, method="copy") for run in manual]))
-    assert (found.outcome, found.corrected_p) == ("cannot tell", 1)
+    [found] = rank(Grid(manual + [replace(run, method="copy") for run in manual])).comparisons
+    assert (found.difference.verdict, found.difference.corrected_p) == ("no practical difference", 1)
 
 
 def test_the_reference_is_manual_of_the_same_model(runs):
     records = runs("tfidf", model="")
     for model in "ab":
         records += runs("manual", model=model) + runs("dart", model=model)
-    assert {found.column: found.reference for found in comparisons(Grid(records))} == {
+    assert {found.column: found.reference for found in rank(Grid(records)).comparisons} == {
         ("dart", "a"): ("manual", "a"),
         ("dart", "b"): ("manual", "b"),
         ("manual", "b"): ("manual", "a"),
@@ -98,16 +133,15 @@ def test_the_reference_is_manual_of_the_same_model(runs):
     }
 
 
-def test_the_average_skips_a_setting_of_one_seed_and_shares_the_error_rate(runs):
+def test_the_average_skips_a_setting_of_one_seed_and_has_an_error_rate_of_its_own(runs):
     records = []
     for k, seeds in {8: [1, 2, 3], 16: [1, 2, 3], 32: [1]}.items():
         records += runs("manual", 0.6, k=k, seeds=seeds) + runs("dart", 0.9, k=k, seeds=seeds)
-    first, second, _, average = comparisons(Grid(records))
+    average, first, second, _ = rank(Grid(records)).comparisons
     assert [setting.k for setting in average.settings] == [8, 16]
     assert average.difference.mean == pytest.approx((first.difference.mean + second.difference.mean) / 2)
-    assert average.corrected_p == pytest.approx(2 * average.difference.p_value)
-    assert first.corrected_p > first.difference.p_value
-    assert average.outcome == "better"
+    assert (average.difference.family, first.difference.family) == (1, 3)
+    assert (average.difference.verdict, average.wins) == ("better", 6)
 
 
 def test_columns_follow_the_paper_and_name_a_model_only_where_they_must(runs):

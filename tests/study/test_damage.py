@@ -15,7 +15,7 @@ from clozekit.study.storage.choices import Choices
 from clozekit.study.storage.store import Store
 
 ROOT = Path(__file__).parents[2]
-SAMPLES = ["study-1", "study-2"]
+SAMPLES = ["study-1", "study-3"]
 # Format 1 holds nothing to check these against.
 UNCHECKED = {"notes": [], "versions": {}, "hardware": {}, "fit_seconds": 0, "predict_seconds": 0}
 
@@ -47,7 +47,7 @@ def test_any_typo_in_a_record_is_named_or_changes_no_result(sample, tmp_path, ca
         try:
             records = Store(out).current()
         except InputError as error:
-            assert path.name in str(error) and where.endswith('"format_version": 2')
+            assert path.name in str(error) and where.endswith('"format_version": 3')
             continue
         assert path.name in caplog.text or results(records) == results(sound), where
         assert all(run in results(sound) for run in results(records)), where

@@ -1,5 +1,7 @@
 """Studies of rows that have any number of labels."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,7 +59,7 @@ def test_a_study_stores_label_sets_and_reports_them(cli, tmp_path):
     methods = {"tfidf": "tfidf", "nofees": NoFees(), "decides": Decides()}
     study = clozekit.compare((TEXTS, LISTS), methods, out=tmp_path, **SMALL)
     assert not study.failures
-    assert "data (micro F1)" in str(study) and "than decides. +0.0 points (95% interval" in str(study)
+    assert "data (micro F1)" in str(study) and re.search(r"\nnofees .* \+0\.0 +-\S+ to \+", str(study))
     records = Store(tmp_path).current()
     assert len(records) == 9 and len({run.train_rows for run in records}) > 1
     for run in records:

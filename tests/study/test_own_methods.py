@@ -47,7 +47,9 @@ def test_unequal_terms_are_stated_in_the_verdict_and_in_every_table(make, model,
     methods = {"manual": "manual", "mine": make("manual", template=tiny.TEMPLATE, max_epochs=1)}
     study = compare(methods, model=model, settings={"max_epochs": 1, "max_length": 64}, out=tmp_path)
     assert "mine does not get the study's max_epochs, max_length, model" in caplog.text
-    assert f'They differ in prompt: mine has the template "{tiny.TEMPLATE}"' in " ".join(str(study).split())
+    assert f'mine and manual differ in prompt: mine has the template "{tiny.TEMPLATE}"' in " ".join(
+        str(study).split()
+    )
     tables = [*(tmp_path / "tables").iterdir(), tmp_path / "results.csv"]
     assert not [path.name for path in tables if "differ in prompt" not in path.read_text(encoding="utf-8")]
 

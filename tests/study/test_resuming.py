@@ -74,7 +74,7 @@ def test_registering_a_class_orphans_no_run(fits, monkeypatch):
     assert fits(moved(depth=2)) == (0, 2)
 
 
-@pytest.mark.parametrize("sample", ["study-1", "study-2"])
+@pytest.mark.parametrize("sample", ["study-1", "study-2", "study-3"])
 def test_a_stored_study_reports_the_same_resumes_untouched_and_takes_new_seeds(cli, sample, tmp_path):
     out = shutil.copytree(ROOT / "tests" / "formats" / sample, tmp_path / "study")
     expected, before = pd.read_csv(out / "expected.csv"), stored_bytes(out)

@@ -6,7 +6,7 @@ from typer import Option
 
 from clozekit.cli import options as o
 from clozekit.cli.file_options import FileOptions, reads_files
-from clozekit.cli.study import Reference, design_from, show
+from clozekit.cli.study import Models, Reference, design_from, show
 from clozekit.study.defaults import UNLABELLED
 from clozekit.study.running.options import RayOptions
 
@@ -18,7 +18,7 @@ def compare(
     methods: o.Methods = None,
     k: o.Shots = None,
     seeds: o.Seeds = None,
-    model: o.Model = None,
+    model: Models = None,
     max_test: Annotated[
         int | None, Option(metavar="N", help="Score on one stratified sample of N rows.")
     ] = None,
@@ -45,7 +45,7 @@ def compare(
     *,
     file_options: FileOptions,
 ) -> None:
-    """Compare methods over data sets, values of K and seeds."""
+    """Compare methods over data sets, models, values of K and seeds."""
     from clozekit.api import list_runs, run_study
 
     words = o.parse_verbalizer(verbalizer)

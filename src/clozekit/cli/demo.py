@@ -21,6 +21,8 @@ def demo(
     from clozekit.api import run_study
     from clozekit.progress import log
 
-    design = design_from([str(files("clozekit") / "demo" / "study.toml")], None, None, seeds, model=model)
+    design = design_from(
+        [str(files("clozekit") / "demo" / "study.toml")], None, None, seeds, model=model and [model]
+    )
     log.info(design.note)
     show(run_study(design, out))

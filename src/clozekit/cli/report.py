@@ -26,7 +26,7 @@ def report(
         ),
     ] = None,
 ) -> None:
-    """Write a study's tables, plots and report.html again, from its stored runs."""
+    """Write a study's report, tables and plots again, from its stored runs."""
     from clozekit.api import rebuild_report
     from clozekit.report.selection import Selection
 

@@ -6,7 +6,7 @@ from typer import Option
 
 from clozekit.cli import options as o
 from clozekit.cli.file_options import FileOptions, reads_files
-from clozekit.cli.study import design_from, show
+from clozekit.cli.study import Models, design_from, show
 from clozekit.study.running.options import RayOptions
 
 
@@ -21,7 +21,7 @@ def select(
     verbalizer: o.LabelWords = None,
     k: Annotated[int, Option("--k", help="Training rows per class.")] = 16,
     seeds: o.Seeds = None,
-    model: o.Model = None,
+    model: Models = None,
     metric: o.Metric = None,
     settings: o.Settings = None,
     ray: o.RayAddress = None,

@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 RUN_FAILED = 1
 """The exit status when some runs failed. Bad input gives 2."""
 
+Models = Annotated[
+    list[str] | None,
+    Option(
+        "--model", metavar="A,B", help="Hub names or folders. Each method runs with each. Default: its own."
+    ),
+]
 Reference = Annotated[
     str | None,
     Option(metavar="METHOD", help=f"The method to measure the others against. Default: {REFERENCE}."),

@@ -6,7 +6,7 @@ from typer import Option
 
 from clozekit.cli import options as o
 from clozekit.cli.file_options import FileOptions, reads_files
-from clozekit.cli.study import design_from, show
+from clozekit.cli.study import Models, design_from, show
 from clozekit.study.defaults import BEAM_WIDTH, GRID
 from clozekit.study.running.options import RayOptions
 
@@ -20,7 +20,7 @@ def tune(
     methods: o.Methods = None,
     k: o.Shots = None,
     seeds: o.Seeds = None,
-    model: o.Model = None,
+    model: Models = None,
     batch_sizes: Annotated[str, Option(metavar="N,N", help="The sizes to try.")] = _LISTED["batch_size"],
     learning_rates: Annotated[
         str | None,

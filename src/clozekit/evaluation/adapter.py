@@ -22,7 +22,8 @@ Only `fit(X, y)` and `predict(X)` are required. The rest of the public face is o
 - `first_model()`: the name of its main pretrained model, where its setting `model` does not say.
 - `predict_proba(X)` with `classes_`: gives a study the calibration error.
 - `predict_is_argmax`: True if `predict` is the argmax of `predict_proba`, so that one call gives both.
-- After a fit: `hardware_` (a dict), `curve_` (a dict of numbers for each epoch) and `prompt_` (a dict).
+- After a fit: `hardware_` (a dict), `curve_` (a dict of numbers for each epoch), `prompt_` (a dict) and
+  `models_` (the names of its pretrained models).
 """
 
 from collections.abc import Sequence

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import EncoderDecoderCache
@@ -426,6 +427,8 @@ class LMBFFClassifier(PromptClassifier):
     template_ : str
         The template that the fit ended with. In an ensemble this is the best model's, as the label words and
         the curve are.
+    models_ : list of str
+        The pretrained models that it uses.
 
     References
     ----------
@@ -500,6 +503,11 @@ class LMBFFClassifier(PromptClassifier):
 
     def model_revision(self) -> str:
         return ",".join(map(model_revision, [self.model, *self._other_models().values()]))
+
+    @property
+    def models_(self) -> list[str]:
+        check_is_fitted(self)
+        return [os.fspath(name) for name in (self.model, *self._other_models().values())]
 
     def _restore_prompt(self, state: dict[str, Any]) -> Prompt:
         parts = state["backbone"], state["pattern"], state["verbalizer"]

@@ -37,6 +37,35 @@ KNOWN_MODELS = {
 }
 
 
+_MNLI = {"mnli": "MNLI"}
+TRAINING_DATA = {
+    DEBERTA: _MNLI
+    | {
+        "agnews": "AG News",
+        "banking77": "Banking77",
+        "sst2": "film reviews that overlap SST-2",
+        "tweetshateoffensive": "the hate tweets",
+        "tweetemotion": "other emotion sets",
+        "enronspam": "other spam sets",
+    },
+    f"{DEBERTA}-c": _MNLI,
+    "cross-encoder/nli-deberta-v3-base": _MNLI,
+    "facebook/bart-large-mnli": _MNLI,
+    "google/flan-t5-base": _MNLI | {"sst2": "SST-2", "qnli": "QNLI", "trec": "TREC", "agnews": "AG News"},
+    MPNET: _MNLI,
+    "sentence-transformers/all-MiniLM-L6-v2": _MNLI,
+    E5: _MNLI,
+}
+"""What each model has seen of some public tasks, going by its authors' lists."""
+
+
+def trained_on(model: str, dataset: str) -> str | None:
+    """Return what a model is known to have seen of a task, going by their names, such as "SST-2_train"."""
+    task = re.sub(r"[^a-z0-9]|(mis)?matched|train|test", "", dataset.lower())
+    seen = (data for name, data in TRAINING_DATA.items() if Path(name).name == Path(model).name)
+    return next(seen, {}).get(task)
+
+
 def known_prompt(name: str | os.PathLike[str]) -> str:
     """Return what an embedder needs before each text, though its files do not say so."""
     is_e5 = re.fullmatch(r"(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?", Path(name).name)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from clozekit.atomic import replacing, write_text
+from clozekit.progress import log
 from clozekit.report import conditions, scores, verdict
 from clozekit.report.compact import compact_table
 from clozekit.report.confusions import confusion_counts
@@ -15,8 +16,16 @@ from clozekit.report.page import page
 from clozekit.report.prompts import prompts_table
 from clozekit.report.scores import classes_table, epochs, results
 from clozekit.report.selection import EVERYTHING, Selection
-from clozekit.report.table import ReportTable, as_files, as_text, frame_as_csv, with_note
-from clozekit.study.analysis.comparisons import Comparison, comparisons
+from clozekit.report.table import (
+    ReportTable,
+    as_files,
+    as_markdown,
+    as_text,
+    frame_as_csv,
+    markdown,
+    with_note,
+)
+from clozekit.study.analysis.comparisons import Ranking, rank
 from clozekit.study.analysis.grid import Grid
 from clozekit.study.storage.record import Record
 from clozekit.text import printable
@@ -25,21 +34,26 @@ MANIFEST = ".report-files"
 """The digest and name of each file that the report wrote, as `sha256sum` prints them."""
 SELECTION_FOLDER = "selection"
 """In a study's folder, the place of a report that shows less than the study's own."""
+_SIGNATURE = "Made by `clozekit report`, which writes this file anew each time."
 
 
 def write_report(records: list[Record], folder: Path, selection: Selection = EVERYTHING) -> None:
-    """Write `results.csv`, `report.html`, `tables/` and `plots/`, in place of an older report's."""
+    """Write `results.csv`, `report.html`, `report.md`, `tables/` and `plots/`, over an older report's."""
     from clozekit.report.plots import plots  # Matplotlib is slow to import, and only this needs it.
 
     grid = selection.grid(records)
-    compared, note = comparisons(grid), table_note(grid)
-    tables, drawn = [replace(table, note=note) for table in _tables(grid, compared)], plots(grid, note)
+    ranking, note = rank(grid), table_note(grid)
+    tables, drawn = [replace(table, note=note) for table in _tables(grid, ranking)], plots(grid, note)
     texts = {
         "results.csv": frame_as_csv(results(grid), note),
-        "report.html": page(grid, compared, tables, drawn),
+        "report.html": page(grid, ranking, tables, drawn),
     }
+    if (own := folder / "report.md").exists() and _SIGNATURE.encode() not in own.read_bytes():
+        log.warning(f"{own} is not clozekit's, so it is left as it is.")
+    else:
+        texts["report.md"] = _markdown_summary(grid, ranking, tables)
     if grid.finished:
-        texts["tables/scores-compact.tex"] = compact_table(grid, compared, note)
+        texts["tables/scores-compact.tex"] = compact_table(grid, ranking, note)
     if not all(run.multi_label for run in grid.finished):
         texts["tables/confusions.csv"] = frame_as_csv(confusion_counts(grid), note)
     if any(run.curve for run in grid.finished):
@@ -53,30 +67,27 @@ def write_report(records: list[Record], folder: Path, selection: Selection = EVE
 
 
 def summary_text(records: list[Record], selection: Selection = EVERYTHING) -> str:
-    """The table of scores, the verdict and the notes, for a terminal."""
+    """The best method, the ranking, the scores and the notes, for a terminal."""
     grid = selection.grid(records)
-    compared = comparisons(grid)
-    blocks = []
+    ranking = rank(grid)
+    blocks = [printable(verdict.headline(grid, ranking))]
+    if len(grid.columns) > 1:
+        tables = verdict.ranking_table(grid, ranking), scores.models_table(grid, ranking)
+        blocks += [f"{as_text(table)}\n{printable(table.caption)}" for table in tables if table.groups[""]]
     if grid.finished:
-        legend = " * marks the best mean." if len(grid.columns) > 1 else ""
-        table = f"{as_text(scores.scores_table(grid))}\n{printable(table_note(grid))}"
-        blocks += [scores.what_scores_are(grid) + legend, table]
-    for paragraphs in (
-        list(map(str, verdict.findings(grid, compared))),
-        [" ".join(verdict.caveats(grid, compared))],
-        [f"Note ({scope}): {note}" for note, scope in conditions.notes(grid).items()],
-    ):
-        blocks.append("\n".join(map(printable, paragraphs)))
-    return "\n\n".join(block.rstrip() for block in blocks if block)
+        legend = "* marks the best mean." if len(grid.columns) > 1 else ""
+        caption = filter(
+            None, [scores.what_scores_are(grid), legend, scores.what_k_is(grid), table_note(grid)]
+        )
+        blocks.append(f"{as_text(scores.scores_table(grid))}\n{printable(' '.join(caption))}")
+    blocks.append("\n".join(f"Note: {printable(line)}" for line in _remarks(grid, ranking)))
+    return "\n\n".join(filter(None, blocks))
 
 
 def plan_text(planned: list[Record], stored: list[Record | None]) -> str:
     """A line for each planned run, with the state of its stored record, and the totals."""
     states = ["to do" if record is None else "failed" if record.error else "done" for record in stored]
-    lines = [
-        printable(f"{state:<6}  {record.title}  {record.model}".rstrip())
-        for record, state in zip(planned, states, strict=True)
-    ]
+    lines = [printable(f"{state:<6}  {record.title}") for record, state in zip(planned, states, strict=True)]
     done = states.count("done")
     return "\n".join([*lines, f"{len(planned)} runs: {done} done, {len(planned) - done} to do."])
 
@@ -87,14 +98,33 @@ def results_frame(records: list[Record], selection: Selection = EVERYTHING) -> p
     return with_note(results(grid), table_note(grid))
 
 
-def _tables(grid: Grid, compared: list[Comparison]) -> list[ReportTable]:
+def _markdown_summary(grid: Grid, ranking: Ranking, tables: list[ReportTable]) -> str:
+    named = {table.name: as_markdown(table) for table in tables}
+    blocks = [
+        f"**{markdown(verdict.headline(grid, ranking))}**",
+        named.get("ranking", ""),
+        "\n".join(f"- Note: {markdown(line)}" for line in _remarks(grid, ranking)),
+        named.get("models", ""),
+        named.get("scores", ""),
+        _SIGNATURE,
+    ]
+    return "\n\n".join(block.rstrip() for block in blocks if block) + "\n"
+
+
+def _remarks(grid: Grid, ranking: Ranking) -> list[str]:
+    notes = [f"{note} Applies to: {scope}." for note, scope in conditions.notes(grid).items()]
+    return verdict.caveats(grid, ranking) + notes
+
+
+def _tables(grid: Grid, ranking: Ranking) -> list[ReportTable]:
     """The tables that have something to show."""
     tables = [conditions.failures_table(grid)]
     if grid.finished:
-        tables += [scores.scores_table(grid), scores.differences_table(grid, compared), prompts_table(grid)]
+        tables += [scores.scores_table(grid), scores.differences_table(grid, ranking), prompts_table(grid)]
         tables += [conditions.time_table(grid), conditions.data_table(grid), conditions.methods_table(grid)]
         tables.append(classes_table(grid))
     if len(grid.columns) > 1:
+        tables += [verdict.ranking_table(grid, ranking), scores.models_table(grid, ranking)]
         tables.append(scores.places_table(grid))
     if scores.overlaps_paper(grid):
         tables.append(scores.scores_table(grid, beside_paper=True))

@@ -2,10 +2,10 @@
 
 from itertools import groupby
 
-from clozekit.report.scores import what_scores_are
+from clozekit.report.scores import what_k_is, what_scores_are
 from clozekit.report.table import latex, latex_note
 from clozekit.report.wording import metric_name
-from clozekit.study.analysis.comparisons import Comparison
+from clozekit.study.analysis.comparisons import Ranking
 from clozekit.study.analysis.grid import Column, Grid, Setting
 from clozekit.text import printable
 
@@ -14,11 +14,11 @@ _MOST_SETTINGS = 6
 _ARROWS = {"better": r"^{\uparrow}", "worse": r"^{\downarrow}"}
 
 
-def compact_table(grid: Grid, comparisons: list[Comparison], note: str) -> str:
+def compact_table(grid: Grid, ranking: Ranking, note: str) -> str:
     """A `tabular` that needs no package, with a caption for it as a comment."""
     arrows = {
-        (found.settings[0], found.column): _ARROWS.get(found.outcome, "")
-        for found in comparisons
+        (found.settings[0], found.column): _ARROWS.get(found.difference.verdict, "")
+        for found in ranking.comparisons
         if not found.is_average
     }
 
@@ -64,5 +64,6 @@ def _headers(grid: Grid, settings: list[Setting]) -> list[list[str]]:
 def _caption(grid: Grid) -> str:
     return (
         f"{what_scores_are(grid)} The deviation is the subscript. The best mean is bold, and the second "
-        "underlined. An arrow marks a method that is better or worse than its reference, after correction."
+        "underlined. An arrow marks a method that is better or worse than its reference, after correction. "
+        f"{what_k_is(grid)}"
     )

@@ -6,7 +6,7 @@ from statistics import fmean
 import pandas as pd
 
 from clozekit.report.table import ReportTable, TableCell
-from clozekit.report.wording import counted, distinct, duration, extent, metric_name
+from clozekit.report.wording import counted, distinct, duration, extent, metric_name, shots
 from clozekit.study.analysis.grid import Grid, column_of
 from clozekit.study.storage.record import Record
 
@@ -15,10 +15,11 @@ def overview(grid: Grid) -> str:
     runs = grid.finished
     if not runs:
         return counted(0, "finished run")
+    models = dict.fromkeys(model for run in runs for model in run.models)
     parts = [
         distinct(grid.datasets) if len(grid.datasets) < 4 else f"{len(grid.datasets)} data sets",
-        distinct(run.model for run in runs),
-        f"K = {distinct(sorted(run.k for run in runs))}",
+        distinct(models) if len(models) < 3 else f"{len(models)} pretrained models",
+        shots(run.k for run in runs),
         counted(len({run.seed for run in runs}), "seed"),
         counted(len(runs), "run"),
     ]
@@ -36,7 +37,7 @@ def notes(grid: Grid) -> dict[str, str]:
         count = extent(run.unlabelled_rows for run in given)
         runs_by_note[f"{methods} also had {count} unlabelled texts from the training pool."] = given
     for column in grid.columns:
-        runs = [run for run in grid.finished if column_of(run) == column and run.code]
+        runs = [run for run in grid.runs_of(column) if run.code]
         if (versions := len({run.code for run in runs})) > 1:
             runs_by_note[f"These runs of {grid.label(column)} come from {versions} versions of its code."] = (
                 runs
@@ -92,10 +93,10 @@ def data_table(grid: Grid) -> ReportTable:
 def methods_table(grid: Grid) -> ReportTable:
     rows, has_unlabelled = [], any(run.unlabelled_rows for run in grid.finished)
     for column in grid.columns:
-        runs = [run for run in grid.finished if column_of(run) == column]
+        runs = grid.runs_of(column)
         texts = (
             column.method,
-            distinct(_model(run) for run in runs) or "none",
+            distinct(model for run in runs for model in _models(run)) or "none on record",
             distinct(run.precision for run in runs) or "not applicable",
             distinct("held out" if run.validation_rows else "trained on" for run in runs),
             *([extent(run.unlabelled_rows for run in runs)] if has_unlabelled else []),
@@ -108,7 +109,7 @@ def methods_table(grid: Grid) -> ReportTable:
     caption = "What each method ran with." + (f" Software: {versions}." if versions else "")
     header = [
         "Method",
-        "Model",
+        "Models",
         "Precision",
         "Validation rows",
         *(["Unlabelled texts"] if has_unlabelled else []),
@@ -120,7 +121,7 @@ def methods_table(grid: Grid) -> ReportTable:
 def time_table(grid: Grid) -> ReportTable:
     rows, numbers = [], []
     for column in grid.columns:
-        runs = [run for run in grid.finished if column_of(run) == column]
+        runs = grid.runs_of(column)
         seconds = {
             "mean_fit_seconds": fmean(run.fit_seconds for run in runs),
             "mean_predict_seconds": fmean(run.predict_seconds for run in runs),
@@ -161,8 +162,11 @@ def tracebacks(grid: Grid) -> dict[str, str]:
     }
 
 
-def _model(run: Record) -> str:
-    return f"{run.model} at {run.model_revision[:12]}" if run.model and run.model_revision else run.model
+def _models(run: Record) -> list[str]:
+    """Several models share one string of revisions, which `results.csv` has."""
+    if len(run.models) == 1 and run.model_revision:
+        return [f"{run.models[0]} at {run.model_revision[:12]}"]
+    return run.models
 
 
 def _hardware(run: Record) -> str:

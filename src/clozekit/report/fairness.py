@@ -1,7 +1,6 @@
 """Where compared methods differ in more than their method: in model, prompt or label budget."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from clozekit.report.wording import distinct, extent, listed
@@ -10,64 +9,58 @@ from clozekit.study.storage.record import Record
 
 Facts = tuple[str, str]
 """What each of two methods had, as words that follow its name."""
+_LONGEST_PROMPT = 300
 
 
-def disparities(grid: Grid, column: Column, reference: Column, settings: Iterable[Setting]) -> str:
-    """A sentence for each respect in which two methods differ, in any of these settings."""
-    sentences, settings = [], list(settings)
-    for respect, differ in _RESPECTS.items():
-        found = {each: differ(grid.rows[each][column], grid.rows[each][reference]) for each in settings}
+def disparities(grid: Grid, column: Column, reference: Column, settings: list[Setting]) -> list[str]:
+    """Return a sentence for each respect in which two methods differ, in any of these settings."""
+    sentences, first, second = [], grid.label(column), grid.label(reference)
+    for respect in _RESPECTS:
+        found = {each: _facts(grid, respect, each, column, reference) for each in settings}
         if unequal := {setting: facts for setting, facts in found.items() if facts}:
             (dataset, k), (ours, theirs) = next(iter(unequal.items()))
-            is_general = len(set(found.values())) == 1
-            where = "" if is_general else f" On {dataset} at K={k}, for one,"
-            facts = f"{grid.label(column)} {ours}; {grid.label(reference)} {theirs}"
-            sentences.append(f"They differ in {respect}{'.' if where else ':'}{where} {facts}.")
-    return " ".join(sentences)
+            where = ":" if len(set(found.values())) == 1 else f". On {dataset} at K={k}, for one,"
+            sentences.append(
+                f"{first} and {second} differ in {respect}{where} {first} {ours}; {second} {theirs}."
+            )
+    return sentences
 
 
 def table_note(grid: Grid) -> str:
     """One short sentence for every table: each respect, with the methods that stand out in it."""
     parts = []
-    for respect, differ in _RESPECTS.items():
-        odd = {column for row in grid.rows.values() for column in _standing_out(row, differ, grid.reference)}
+    for respect in _RESPECTS:
+        odd = {column for setting in grid.rows for column in _standing_out(grid, respect, setting)}
         if odd:
             parts.append(f"{respect} ({distinct(grid.label(each) for each in grid.columns if each in odd)})")
     return f"The methods differ in {listed(parts)}." if parts else ""
 
 
-def _standing_out(
-    row: dict[Column, Cell], differ: Callable[[Cell, Cell], Facts | None], reference: str
-) -> Iterator[Column]:
+def _standing_out(grid: Grid, respect: str, setting: Setting) -> Iterator[Column]:
     """Not only against the reference, which may have no prompt to compare: a table invites any pair."""
-    alike: list[Cell] = []
-    for column in sorted(row, key=lambda column: column.method != reference):
-        if any(differ(row[column], other) for other in alike):
+    alike: list[Column] = []
+    for column in sorted(grid.rows[setting], key=lambda column: column.method != grid.reference):
+        if any(_facts(grid, respect, setting, column, other) for other in alike):
             yield column
         else:
-            alike.append(row[column])
+            alike.append(column)
+
+
+def _facts(grid: Grid, respect: str, setting: Setting, one: Column, other: Column) -> Facts | None:
+    if respect == "model" and one.model != other.model and all(map(grid.has_several_models, (one, other))):
+        return None  # Their labels say so.
+    return _RESPECTS[respect](grid.rows[setting][one], grid.rows[setting][other])
 
 
 def _models(ours: Cell, theirs: Cell) -> Facts | None:
-    def fact(run: Record, other: Record) -> str:
-        if not run.model:
-            return "names no pretrained model"
-        if run.model != other.model or not _weights(run) - _weights(other):
-            return f"has {run.model}"
-        if _weights(other) < _weights(run):
-            return f"has {run.model} and other pretrained models"
-        return f"has {run.model} at {distinct(sorted(each[:12] for each in _weights(run) - _weights(other)))}"
-
-    one, other = ours.runs[0], theirs.runs[0]
+    runs = ours.runs[0], theirs.runs[0]
+    if set(runs[0].models) != set(runs[1].models):
+        first, second = (f"has {listed(run.models) or 'no pretrained model on record'}" for run in runs)
+        return first, second
+    first, second = (f"has {listed(run.models)} at {run.model_revision[:12]}" for run in runs)
     # A method of the user's may name its model without saying which revision that is.
-    same_weights = _weights(one) == _weights(other) or not _weights(one) or not _weights(other)
-    is_same = one.model == other.model and (same_weights or not one.model)
-    return None if is_same else (fact(one, other), fact(other, one))
-
-
-def _weights(run: Record) -> set[str]:
-    """A method with several pretrained models joins their revisions."""
-    return set(re.split("[+,]", run.model_revision)) - {""}
+    are_known = all(len(run.models) == 1 and run.model_revision for run in runs)
+    return (first, second) if are_known and first != second else None
 
 
 def _prompts(ours: Cell, theirs: Cell) -> Facts | None:
@@ -79,6 +72,8 @@ def _prompts(ours: Cell, theirs: Cell) -> Facts | None:
         one, other = map(_prompt, runs)
         if halves := [half for half in one if half in other and one[half] != other[half]]:
             first, second = (f"has {' and '.join(each[half] for half in halves)}" for each in (one, other))
+            if max(len(first), len(second)) > _LONGEST_PROMPT:
+                return "has one prompt", "has another, as the table of prompts shows"
             return first, second
     return None
 
@@ -96,8 +91,7 @@ def _prompt(run: Record) -> dict[str, str]:
         by_class = [
             "/".join(map(str, each)) if isinstance(each, list) else each for _, each in sorted(words.items())
         ]
-        text = ", ".join(map(str, by_class))
-        halves["words"] = f"the label words {text}"
+        halves["words"] = f"the label words {', '.join(map(str, by_class))}"
     return halves
 
 

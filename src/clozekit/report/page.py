@@ -11,7 +11,7 @@ from clozekit.report import conditions, verdict
 from clozekit.report.confusions import confusions
 from clozekit.report.fairness import table_note
 from clozekit.report.table import ReportTable
-from clozekit.study.analysis.comparisons import Comparison
+from clozekit.study.analysis.comparisons import Ranking
 from clozekit.study.analysis.grid import Grid
 from clozekit.text import printable
 
@@ -33,14 +33,14 @@ def templates() -> Environment:
     return environment
 
 
-def page(grid: Grid, comparisons: list[Comparison], tables: list[ReportTable], plots: list["Plot"]) -> str:
+def page(grid: Grid, ranking: Ranking, tables: list[ReportTable], plots: list["Plot"]) -> str:
     return (
         templates()
         .get_template("report.html")
         .render(
             overview=conditions.overview(grid),
-            findings=verdict.findings(grid, comparisons),
-            caveats=verdict.caveats(grid, comparisons),
+            headline=verdict.headline(grid, ranking),
+            caveats=verdict.caveats(grid, ranking),
             notes=conditions.notes(grid),
             tables={table.name: table for table in tables},
             settings=len(grid.rows),

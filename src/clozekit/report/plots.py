@@ -58,8 +58,8 @@ def look(grid: Grid, column: Column) -> dict[str, Any]:
 
 def title_of(grid: Grid, column: Column, most: int) -> str:
     """The method's name, with its model on a second line where it has several."""
-    has_several = grid.label(column) != column.method
-    return "\n".join(shortened(part, most) for part in column[: 1 + has_several])
+    parts = column.method, grid.model_label(column.model)
+    return "\n".join(shortened(part, most) for part in parts[: 1 + grid.has_several_models(column)])
 
 
 def shortened(name: str, most: int) -> str:
@@ -163,7 +163,8 @@ def _against_k(axes: Axes, grid: Grid, dataset: str) -> str:
             axes.fill_between(list(cells), low, high, color=style["color"], alpha=0.13, linewidth=0)
         else:
             axes.vlines(list(cells), low, high, color=style["color"], alpha=0.5, linewidth=1)
-    axes.set(xscale="log", xlabel="K (training rows per class)", ylabel=_measure(grid, dataset))
+    unit = "training rows" if all(run.validation_rows for run in grid.finished) else "half the labelled rows"
+    axes.set(xscale="log", xlabel=f"K ({unit} per class)", ylabel=_measure(grid, dataset))
     axes.set_xticks(ks, [str(k) for k in ks], fontsize=9)
     axes.minorticks_off()
     axes.grid(axis="y")
@@ -184,7 +185,7 @@ def _by_seed(axes: Axes, grid: Grid, dataset: str, columns: list[Column]) -> str
 
 def _height_of(grid: Grid, columns: list[Column]) -> float:
     """The room for a line of scores for each method."""
-    has_models = any(grid.label(column) != column.method for column in columns)
+    has_models = any(map(grid.has_several_models, columns))
     return LINE * len(columns) * (2 if has_models or len(columns) <= MOST_BANDS else 1.4)
 
 

@@ -12,8 +12,8 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from clozekit.io.sources.catalog import catalog
 from clozekit.report.table import ReportTable, TableCell
-from clozekit.report.wording import counted, mean_and_std, metric_name, points, span
-from clozekit.study.analysis.comparisons import Comparison
+from clozekit.report.wording import counted, listed, mean_and_std, metric_name, points, span
+from clozekit.study.analysis.comparisons import Comparison, Ranking
 from clozekit.study.analysis.grid import Cell, Column, Grid, Setting
 from clozekit.study.scorers import SHARES
 
@@ -60,7 +60,7 @@ def scores_table(grid: Grid, beside_paper: bool = False) -> ReportTable:
         else:
             rows = [row(str(one.k), [(one, each) for each in grid.columns]) for one in grid.rows_of(dataset)]
         groups[f"{dataset} ({metric_name(run)})"] = rows
-    caption = what_scores_are(grid) + " K is the number of training rows per class."
+    caption = f"{what_scores_are(grid)} {what_k_is(grid)}"
     if any(run.multi_label for run in grid.datasets.values()):
         caption += " A multi-label row counts for each of its classes, so common classes get more than K."
     if len(grid.columns) > 1:
@@ -114,6 +114,30 @@ def what_scores_are(grid: Grid) -> str:
     return f"Test scores {unit}: mean ± standard deviation over {seeds} seeds."
 
 
+def what_k_is(grid: Grid) -> str:
+    """Return a sentence on the rows that the methods trained on, which for some are more than K."""
+    pooled = [
+        column for column in grid.columns if not any(run.validation_rows for run in grid.runs_of(column))
+    ]
+    if not pooled:
+        return "K is the number of training rows per class."
+    who = "Every method" if pooled == grid.columns else listed([grid.label(column) for column in pooled])
+    rest = "" if pooled == grid.columns else " The others trained on K, and validated on the rest."
+    return f"Each run has twice K labelled rows per class. {who} trained on them all.{rest}"
+
+
+def models_table(grid: Grid, ranking: Ranking) -> ReportTable:
+    """Return the ranking's scores with a column for each model, for the methods that ran with several."""
+    columns = list(filter(grid.has_several_models, grid.columns))
+    models, rows = sorted({column.model for column in columns}), []
+    for method in dict.fromkeys(column.method for column in columns):
+        scores = (ranking.scores.get(Column(method, model)) for model in models)
+        texts = (ABSENT if score is None else f"{100 * score:.1f}" for score in scores)
+        rows.append(list(map(TableCell, [method, *texts])))
+    header = ["Method", *map(grid.model_label, models)]
+    return ReportTable("models", "Each method's score in the ranking, by model.", header, {"": rows})
+
+
 def places_table(grid: Grid) -> ReportTable:
     ranks = [grid.ranks(setting) for setting in grid.rows]
     rows = []
@@ -128,36 +152,63 @@ def places_table(grid: Grid) -> ReportTable:
     return ReportTable("places", caption, ["Method", "Best", "Second", "Settings"], {"": rows})
 
 
-def differences_table(grid: Grid, comparisons: list[Comparison]) -> ReportTable:
+def differences_table(grid: Grid, ranking: Ranking) -> ReportTable:
     place = {setting: index for index, setting in enumerate(grid.rows)}
-    ordered = sorted(comparisons, key=lambda found: -1 if found.is_average else place[found.settings[0]])
+    ordered = sorted(
+        ranking.comparisons, key=lambda found: -1 if found.is_average else place[found.settings[0]]
+    )
     groups: dict[str, list[list[TableCell]]] = {}
+    numbers = []
     for found in ordered:
-        dataset, k = ("Average over settings", "all") if found.is_average else found.settings[0]
-        interval = found.difference.interval
-        groups.setdefault(dataset, []).append(
-            [
-                TableCell(f"{grid.label(found.column)} vs {grid.label(found.reference)}"),
-                TableCell(str(k)),
-                TableCell(str(found.difference.seeds)),
-                TableCell(points(found.difference.mean)),
-                TableCell(span(interval) if interval else ABSENT),
-                TableCell(
-                    found.outcome + (" †" if found.lost_to_correction else ""),
-                    mark="" if found.outcome == "cannot tell" else found.outcome,
-                ),
-            ]
+        dataset, k = (None, None) if found.is_average else found.settings[0]
+        texts = (
+            f"{grid.label(found.column)} vs {grid.label(found.reference)}",
+            k or "all",
+            found.difference.seeds,
         )
+        groups.setdefault(dataset or "Average over settings", []).append(
+            [*(TableCell(str(text)) for text in texts), *difference_cells(found)]
+        )
+        numbers.append({"dataset": dataset, "k": k} | found.column._asdict() | difference_numbers(found))
     caption = (
         "Each method's score minus its reference's, in points, on the seeds that both have. An interval "
         "allows for the seeds and for the finite test set, and holds for its row alone."
     )
-    if len(comparisons) > 1:
-        caption += f" Verdicts are corrected for all {len(comparisons)} comparisons by Holm's method."
-    if any(found.lost_to_correction for found in comparisons):
-        caption += " † The interval leaves out zero, but not by enough to survive that correction."
+    if len(ranking.by_setting) > 1:
+        caption += f" The {len(ranking.by_setting)} verdicts on single settings are corrected together."
     header = ["Methods", "K", "Seeds", "Points", "95% interval", "Verdict"]
-    return ReportTable("differences", caption, header, groups, _difference_numbers(ordered))
+    return ReportTable("differences", caption, header, groups, pd.DataFrame(numbers, dtype=object))
+
+
+def difference_cells(found: Comparison) -> list[TableCell]:
+    """Return the difference, its interval and its verdict."""
+    interval, verdict = found.difference.interval, found.difference.verdict
+    return [
+        TableCell(points(found.difference.mean)),
+        TableCell(span(interval) if interval else ABSENT),
+        TableCell(verdict, mark=verdict if verdict in ("better", "worse") else ""),
+    ]
+
+
+def difference_numbers(found: Comparison) -> dict[str, object]:
+    difference = found.difference
+    low, high = difference.interval or (None, None)
+    seeds, times = (not difference.is_settled and difference.to_settle) or (None, None)
+    return {
+        "reference": found.reference.method,
+        "reference_model": found.reference.model,
+        "settings": len(found.settings),
+        "seeds": difference.seeds,
+        "difference": difference.mean,
+        "low": low,
+        "high": high,
+        "p": difference.p_value,
+        "corrected_p": difference.corrected_p,
+        "verdict": difference.verdict,
+        "runs_won": found.wins,
+        "seeds_to_settle": seeds,
+        "test_rows_multiple": times,
+    }
 
 
 def _score_numbers(grid: Grid, beside_paper: bool) -> pd.DataFrame:
@@ -175,31 +226,6 @@ def _score_numbers(grid: Grid, beside_paper: bool) -> pd.DataFrame:
             if beside_paper and (theirs := _published(grid, setting, column)):
                 row |= {"paper_mean": round(theirs.mean, 3), "paper_std": round(theirs.std, 3)}
             rows.append(row)
-    return pd.DataFrame(rows, dtype=object)
-
-
-def _difference_numbers(comparisons: list[Comparison]) -> pd.DataFrame:
-    rows = []
-    for found in comparisons:
-        dataset, k = (None, None) if found.is_average else found.settings[0]
-        low, high = found.difference.interval or (None, None)
-        rows.append(
-            {
-                "dataset": dataset,
-                "k": k,
-                **found.column._asdict(),
-                "reference": found.reference.method,
-                "reference_model": found.reference.model,
-                "settings": len(found.settings),
-                "seeds": found.difference.seeds,
-                "difference": found.difference.mean,
-                "low": low,
-                "high": high,
-                "p": found.difference.p_value,
-                "corrected_p": found.corrected_p,
-                "verdict": found.outcome,
-            }
-        )
     return pd.DataFrame(rows, dtype=object)
 
 
@@ -242,7 +268,7 @@ COLUMNS = [
     *("dataset", "model", "k", "method", "seed", "metric", "score", "seconds"),
     *("accuracy", "macro_f1", "f1", "calibration_error", "fit_seconds", "predict_seconds", "epochs"),
     *("train_rows", "validation_rows", "test_rows", "precision", "model_revision", "key"),
-    *("micro_f1", "unlabelled_rows"),
+    *("micro_f1", "unlabelled_rows", "models"),
 ]
 
 
@@ -255,6 +281,7 @@ def results(grid: Grid) -> pd.DataFrame:
             "score": run.score,
             "seconds": run.seconds,
             "epochs": len(run.curve),
+            "models": ";".join(run.models),
             "test_rows": test_rows[run.dataset],
         }
         for run in grid.finished

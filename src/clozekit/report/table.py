@@ -63,11 +63,11 @@ def as_text(table: ReportTable) -> str:
 def as_markdown(table: ReportTable) -> str:
     def written(cell: TableCell) -> str:
         marked = {"best": "**{}**", "second": "<ins>{}</ins>"}.get(cell.mark, "{}")
-        return marked.format(_markdown(cell.text)) + (f" ({_markdown(cell.aside)})" if cell.aside else "")
+        return marked.format(markdown(cell.text)) + (f" ({markdown(cell.aside)})" if cell.aside else "")
 
     header, rows = table.flat()
-    lines = [map(_markdown, header), ["---"] * len(header), *(map(written, row) for row in rows)]
-    below = _markdown(f"{table.caption} {table.note}".rstrip())
+    lines = [map(markdown, header), ["---"] * len(header), *(map(written, row) for row in rows)]
+    below = markdown(f"{table.caption} {table.note}".rstrip())
     return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{below}\n"
 
 
@@ -121,7 +121,7 @@ def _no_formula(value: object) -> object:
     return without_formula(printable(value)) if isinstance(value, str) else value
 
 
-def _markdown(text: str) -> str:
+def markdown(text: str) -> str:
     # The last two alternatives keep addresses from turning into links.
     return re.sub(r"[\\`*_\[\]<>|&~$]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
 
@@ -139,7 +139,6 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         "±": r"$\pm$",
         "→": r"$\rightarrow$",
-        "†": r"\dag{}",
     }
 )
 

@@ -1,59 +1,121 @@
-"""What a study shows, in plain words."""
+"""What a study shows: the ranked table that every report leads with, and the sentences around it."""
 
-from collections import Counter
-from dataclasses import dataclass
+import pandas as pd
 
+from clozekit.models.known import trained_on
 from clozekit.report.fairness import disparities
-from clozekit.report.wording import counted, listed, points, span
-from clozekit.study.analysis.comparisons import Comparison, Outcome
-from clozekit.study.analysis.grid import Column, Grid
+from clozekit.report.scores import ABSENT, difference_cells, difference_numbers
+from clozekit.report.table import ReportTable, TableCell
+from clozekit.report.wording import counted, listed, metric_name, shots
+from clozekit.study.analysis.comparisons import Comparison, Ranking
+from clozekit.study.analysis.grid import Column, Grid, places
+from clozekit.study.analysis.statistics import FEWEST_SEEDS, NEGLIGIBLE, Difference
+
+_MEANINGS = {
+    "probably": '"Probably": the interval leaves out zero, but not by enough to allow for the number of '
+    "comparisons and for a rare bad seed.",
+    "no practical": f'"No practical difference": under {100 * NEGLIGIBLE:.0f} points either way.',
+    "too few": '"Too few" does not mean equal.',
+}
+"""By the words that a verdict starts with."""
 
 
-@dataclass(frozen=True)
-class Finding:
-    outcome: Outcome
-    claim: str
-    evidence: str = ""
-    disparities: str = ""
-    """How the two methods differ in model, prompt or label budget, if they do."""
-
-    def __str__(self) -> str:
-        return " ".join(filter(None, [self.claim, self.evidence, self.disparities]))
-
-
-def findings(grid: Grid, comparisons: list[Comparison]) -> list[Finding]:
-    """One finding for each method and its reference."""
+def headline(grid: Grid, ranking: Ranking) -> str:
+    """Return one sentence that says which method is best."""
     if not grid.finished:
-        return [Finding("cannot tell", "No run has finished, so there is nothing to compare.")]
+        return "No run has finished, so there is nothing to compare."
     if len(grid.columns) == 1:
-        return [Finding("cannot tell", "Only one method has results, so there is nothing to compare.")]
-    pairs: dict[tuple[Column, Column], list[Comparison]] = {}
-    for found in comparisons:
-        pairs.setdefault((found.column, found.reference), []).append(found)
-    compared = {column for pair in pairs for column in pair}
-    return [_finding(grid, of_pair) for of_pair in pairs.values()] + [
-        Finding(
-            "cannot tell",
-            f"Cannot tell how {grid.label(column)} compares.",
-            "It has no data set, K and seed in common with the method that it would be measured against.",
-        )
-        for column in grid.columns
-        if column not in compared
+        return "Only one method has results, so there is nothing to compare."
+    if not ranking.scores:
+        return "No two methods have results on the same data set and K, so none can be called best."
+    best, *others = ranking.scores
+    datasets = dict.fromkeys(setting.dataset for setting in ranking.settings)
+    where = (
+        f"on {next(iter(datasets))}" if len(datasets) == 1 else f"on average over {len(datasets)} data sets"
+    )
+    if len(ranking.scores) < len(grid.columns):
+        where += ", of the ranked methods"
+    rivals: dict[str, list[str]] = {}
+    for other in others:
+        verdict = ranking.leads[other].difference.verdict if other in ranking.leads else "too few seeds"
+        # Its mean can lead while the seeds that two methods share do not bear that out.
+        rivals.setdefault("too few seeds" if "worse" in verdict else verdict, []).append(grid.label(other))
+    doubts = [
+        f"it shows no practical difference from {listed(names)}"
+        if verdict == "no practical difference"
+        else f"there are {verdict} to tell it from {listed(names)}"
+        for verdict, names in rivals.items()
+        if "better" not in verdict
     ]
+    claim = (
+        "has the best score" if doubts else "is probably best" if "probably better" in rivals else "is best"
+    )
+    if seen := {dataset for by_dataset in _seen(grid, best).values() for dataset in by_dataset}:
+        tasks = "this task" if len(grid.datasets) == 1 else f"{len(seen)} of the tasks"
+        doubts.append(f"it uses a model that was trained on {tasks}")
+    return f"{grid.label(best)} {claim} {where}{', but ' if doubts else ''}{', and '.join(doubts)}."
 
 
-def caveats(grid: Grid, comparisons: list[Comparison]) -> list[str]:
-    """What a reader must know to take the findings rightly."""
-    sentences, reference = [], grid.reference
-    if any(found.reference.method != reference for found in comparisons):
-        has_any = any(column.method == reference for column in grid.columns)
-        lack = f"Where {reference} has no results" if has_any else f"As {reference} has no results here"
+def ranking_table(grid: Grid, ranking: Ranking) -> ReportTable:
+    """Return the methods from best to worst, each with its verdict against its reference."""
+    references = list(dict.fromkeys(found.reference for found in ranking.overall.values()))
+    against = grid.label(references[0]) if len(references) == 1 else "reference"
+    header = ["Method", "Rank", "Score", f"Minus {against}", "95% interval", "Verdict", "Runs won"]
+    header += ["To settle it", "Reference"]
+    ranks, rows, numbers = places(ranking.scores), [], []
+    for column in dict.fromkeys([*ranking.scores, *grid.columns]):
+        score, found = ranking.scores.get(column), ranking.overall.get(column)
+        row = [
+            grid.label(column),
+            str(ranks.get(column, ABSENT)),
+            ABSENT if score is None else f"{100 * score:.1f}",
+        ]
+        if found:
+            runs = f"{found.wins} of {len(found.settings) * found.difference.seeds}"
+            its_reference = grid.label(found.reference) if len(references) > 1 else ""
+            rest = [
+                *difference_cells(found),
+                *map(TableCell, [runs, _to_settle(found.difference), its_reference]),
+            ]
+        else:
+            role = "the reference" if column in references else "no runs to pair"
+            rest = list(map(TableCell, ["", "", role, "", "", ""]))
+        rows.append([*map(TableCell, row), *rest])
+        numbers.append(
+            column._asdict()
+            | {"rank": ranks.get(column), "score": score}
+            | (difference_numbers(found) if found else {})
+        )
+    shown = [index for index in range(len(header)) if any(row[index].text for row in rows)]
+    return ReportTable(
+        name="ranking",
+        caption=_caption(grid, ranking),
+        header=[header[index] for index in shown],
+        groups={"": [[row[index] for index in shown] for row in rows]},
+        numbers=pd.DataFrame(numbers, dtype=object),
+    )
+
+
+def caveats(grid: Grid, ranking: Ranking) -> list[str]:
+    """Return what a reader must know to take the ranking rightly."""
+    sentences = [*_prior_training(grid), *_reversals(grid, ranking)]
+    for found in ranking.overall.values():
+        sentences += disparities(grid, found.column, found.reference, found.settings)
+    if ranking.scores and (
+        unranked := [grid.label(each) for each in grid.columns if each not in ranking.scores]
+    ):
+        sentences.append(f"Not ranked, for lack of results on some data set or K: {listed(unranked)}.")
+    if any(found.reference.method != grid.reference for found in ranking.comparisons):
+        has_any = any(column.method == grid.reference for column in grid.columns)
+        lack = (
+            f"Where {grid.reference} has no results"
+            if has_any
+            else f"As {grid.reference} has no results here"
+        )
         sentences.append(f"{lack}, the first method is the reference.")
-    if any(found.is_average for found in comparisons):
-        sentences.append("A setting is one data set at one K.")
-    if any(found.outcome == "cannot tell" for found in comparisons):
-        sentences.append('"Cannot tell" does not mean equal: more seeds or more test rows may settle it.')
-    if any(found.outcome != "cannot tell" and found.difference.seeds < 5 for found in comparisons):
+    if any(
+        found.difference.is_settled and found.difference.seeds < FEWEST_SEEDS for found in ranking.comparisons
+    ):
         sentences.append("With fewer than five seeds, a method that fails only on some seeds can mislead.")
     if grid.left_out:
         sentences.append(
@@ -64,46 +126,62 @@ def caveats(grid: Grid, comparisons: list[Comparison]) -> list[str]:
     return sentences
 
 
-def _finding(grid: Grid, of_pair: list[Comparison]) -> Finding:
-    method, reference = grid.label(of_pair[0].column), grid.label(of_pair[0].reference)
-    singles = [found for found in of_pair if not found.is_average]
-    overall = of_pair[0] if len(of_pair) == 1 else next((one for one in of_pair if one.is_average), None)
-    unequal = disparities(grid, of_pair[0].column, of_pair[0].reference, (one.settings[0] for one in singles))
-    if overall is None:
-        claim = f"Cannot tell whether {method} is better or worse than {reference} on average."
-        evidence = f"The settings have too few seeds in common. {_tally(singles)}"
-        return Finding("cannot tell", claim, evidence, unequal)
-
-    where = ""
-    if overall.is_average:
-        where = " on average"
-    elif len(grid.rows) > 1:
-        where = f" on {overall.settings[0].dataset} at K={overall.settings[0].k}"
-    if overall.outcome == "cannot tell":
-        claim = f"Cannot tell whether {method} is better or worse than {reference}{where}."
-    else:
-        claim = f"{method} is {overall.outcome} than {reference}{where}."
-    evidence = f"{_size(overall)} {_tally(singles)}" if overall.is_average else _size(overall)
-    return Finding(overall.outcome, claim, evidence, unequal)
+def _caption(grid: Grid, ranking: Ranking) -> str:
+    settings = ranking.settings or list(grid.rows)
+    datasets = list(dict.fromkeys(setting.dataset for setting in settings))
+    metrics = listed(list(dict.fromkeys(metric_name(grid.datasets[name]) for name in datasets)))
+    these = "this data set" if len(datasets) == 1 else "these data sets"
+    verdicts = " ".join(found.difference.verdict for found in ranking.overall.values())
+    sentences = [
+        f"The score is the mean {metrics}, times 100, on {listed(datasets)}",
+        f"at {shots(setting.k for setting in settings)}.",
+        f"Verdicts hold for other seeds and test rows of {these}, and say nothing of other data sets.",
+        *(meaning for words, meaning in _MEANINGS.items() if words in verdicts),
+    ]
+    if not all(found.difference.is_settled for found in ranking.overall.values()):
+        sentences.append('"To settle it" assumes that the gap is real and stays as it is.')
+    return " ".join(sentences)
 
 
-def _size(found: Comparison) -> str:
-    difference = found.difference
-    size = f"{points(difference.mean)} points"
-    if found.is_average:
-        size += f" over {len(found.settings)} settings"
-    if difference.interval is None:
-        return f"{size}, but from only one {'seed' if difference.seeds == 1 else 'test row'}."
-    size += f" (95% interval {span(difference.interval)}, {difference.seeds} seeds)"
-    return (
-        f"{size}: not enough after correcting for many comparisons."
-        if found.lost_to_correction
-        else f"{size}."
-    )
+def _to_settle(difference: Difference) -> str:
+    if difference.is_settled:
+        return ""
+    if difference.seeds == 1:
+        return f"start with {FEWEST_SEEDS} seeds"
+    if (needed := difference.to_settle) is None:
+        return "far more test rows" if difference.verdict == "too few test rows" else "far more seeds"
+    seeds, times = needed
+    return f"about {seeds} seeds" + (f", {times}x the test rows" if times > 1 else "")
 
 
-def _tally(singles: list[Comparison]) -> str:
-    counts = Counter(found.outcome for found in singles)
-    outcomes: list[Outcome] = ["better", "worse", "cannot tell"]
-    parts = [f"{outcome} in {counts[outcome]}" for outcome in outcomes if counts[outcome]]
-    return f"Setting by setting: {', '.join(parts)}."
+def _seen(grid: Grid, column: Column) -> dict[str, dict[str, str]]:
+    """Return, for each of a method's models, the study's data sets that it has seen, and in what form."""
+    seen: dict[str, dict[str, str]] = {}
+    for run in grid.runs_of(column):
+        for model in run.models:
+            if data := trained_on(model, run.dataset):
+                seen.setdefault(model, {})[run.dataset] = data
+    return seen
+
+
+def _prior_training(grid: Grid) -> list[str]:
+    users: dict[str, list[str]] = {}
+    for column in grid.columns:
+        for model, seen in _seen(grid, column).items():
+            fact = f"{model} was trained on {listed(list(dict.fromkeys(seen.values())))}"
+            users.setdefault(fact, []).append(grid.label(column))
+    return [f"{fact}, which may flatter {listed(methods)} there." for fact, methods in users.items()]
+
+
+def _reversals(grid: Grid, ranking: Ranking) -> list[str]:
+    """Return a sentence for each setting whose verdict the method's average hides."""
+
+    def is_hidden(found: Comparison) -> bool:
+        verdict, overall = found.difference.verdict, ranking.overall.get(found.column)
+        return verdict in ("better", "worse") and (not overall or verdict not in overall.difference.verdict)
+
+    return [
+        f"On {found.settings[0].dataset} at K={found.settings[0].k}, {grid.label(found.column)} is "
+        f"{found.difference.verdict} than {grid.label(found.reference)}."
+        for found in filter(is_hidden, ranking.by_setting)
+    ]

@@ -38,6 +38,12 @@ def listed(parts: list[str]) -> str:
     return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
+def shots(ks: Iterable[int]) -> str:
+    """Return the values of K with the labels that they take, which K alone understates."""
+    ordered = sorted(set(ks))
+    return f"K = {distinct(ordered)} ({distinct(2 * k for k in ordered)} labelled rows per class)"
+
+
 def extent(values: Iterable[int]) -> str:
     ordered = sorted(set(values))
     return f"{ordered[0]:,}" if len(ordered) == 1 else f"{ordered[0]:,} to {ordered[-1]:,}"

@@ -1,66 +1,80 @@
-"""Which methods a study compares, and what it may conclude of each pair."""
+"""Which methods a study compares, and how it ranks them."""
 
-from collections import defaultdict
-from dataclasses import dataclass
-from itertools import groupby
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import combinations, groupby
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clozekit.study.analysis.grid import Column, Grid, Setting
-from clozekit.study.analysis.statistics import ALPHA, Difference, PairedRuns, holm, paired_difference
-
-Outcome = Literal["better", "worse", "cannot tell"]
+from clozekit.study.analysis.statistics import Difference, PairedRuns, paired_difference
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A method against its reference, in one setting or on average over several."""
+    """A method against another, in one setting or on average over several."""
 
     column: Column
     reference: Column
     settings: list[Setting]
     difference: Difference
-    corrected_p: float
+    wins: int
+    """The paired runs in which it scored higher."""
 
     @property
     def is_average(self) -> bool:
         return len(self.settings) > 1
 
-    @property
-    def outcome(self) -> Outcome:
-        if self.corrected_p >= ALPHA:
-            return "cannot tell"
-        return "better" if self.difference.mean > 0 else "worse"
+
+@dataclass(frozen=True)
+class Ranking:
+    """What a study shows. Each of its three sets of comparisons is corrected for its own size."""
+
+    settings: list[Setting]
+    scores: dict[Column, float]
+    """The mean over `settings` of each method that has them all, best first."""
+    overall: dict[Column, Comparison]
+    """The primary comparisons: each method against its reference, over all that they share."""
+    leads: dict[Column, Comparison]
+    """The first of `scores` against each of the others."""
+    by_setting: list[Comparison]
 
     @property
-    def lost_to_correction(self) -> bool:
-        """Whether the interval leaves out zero though the outcome is "cannot tell"."""
-        return self.difference.p_value < ALPHA <= self.corrected_p
+    def comparisons(self) -> list[Comparison]:
+        """Every comparison with a reference, the primary ones first."""
+        return [*self.overall.values(), *self.by_setting]
 
 
-def comparisons(grid: Grid) -> list[Comparison]:
-    """Every method against its reference in every setting, then on average, corrected as one family."""
-    shared: dict[tuple[Column, Column], dict[Setting, set[int]]] = defaultdict(dict)
-    for column in grid.columns:
-        for setting, row in grid.rows.items():
-            reference = reference_for(column, list(row), grid.reference)
-            if column in row and column != reference:
-                seeds = row[column].by_seed.keys() & row[reference].by_seed.keys()
-                if seeds:
-                    shared[column, reference][setting] = seeds
-
-    found = [
-        (*pair, settings, _difference(grid, *pair, settings, sorted(seeds)))
-        for pair, seeds_by_setting in shared.items()
-        for settings, seeds in _tested_settings(seeds_by_setting)
-    ]
-    # Half of the error rate goes to the averages, so that many single settings cannot hide an average effect.
-    averages = [len(settings) > 1 for _, _, settings, _ in found]
-    weights = [1 / averages.count(is_average) for is_average in averages]
-    corrected = holm([difference.p_value for *_, difference in found], weights)
-    return [Comparison(*parts, p) for parts, p in zip(found, corrected, strict=True)]
+def rank(grid: Grid) -> Ranking:
+    """Rank the methods by their mean scores, and compare them with the reference and with the best."""
+    settings = _most_shared(grid)
+    means = {
+        column: fmean(grid.rows[setting][column].mean for setting in settings)
+        for column in grid.columns
+        if settings and all(column in grid.rows[setting] for setting in settings)
+    }
+    order = sorted(means, key=lambda column: -means[column])
+    overall = _family(
+        _compare(grid, column, reference_for(column, grid.columns, grid.reference), grid.rows)
+        for column in grid.columns
+    )
+    leads = _family(_compare(grid, order[0], other, settings) for other in order[1:])
+    primary = [(found.column, found.reference, found.settings) for found in overall]
+    by_setting = _family(
+        _compare(grid, column, reference, [setting])
+        for setting, row in grid.rows.items()
+        for column in row
+        if (column, reference := reference_for(column, list(row), grid.reference), [setting]) not in primary
+    )
+    return Ranking(
+        settings,
+        {column: means[column] for column in order},
+        {found.column: found for found in overall},
+        {found.reference: found for found in leads},
+        by_setting,
+    )
 
 
 def reference_for(column: Column, present: list[Column], preferred: str) -> Column:
@@ -71,15 +85,42 @@ def reference_for(column: Column, present: list[Column], preferred: str) -> Colu
     return same_model if same_model in candidates and same_model != column else candidates[0]
 
 
-def _tested_settings(seeds_by_setting: dict[Setting, set[int]]) -> list[tuple[list[Setting], set[int]]]:
-    """Each setting alone, and their average on the seeds that they all have."""
-    tested = [([setting], seeds) for setting, seeds in seeds_by_setting.items()]
+def _most_shared(grid: Grid) -> list[Setting]:
+    """Return the most settings that two methods share, which a third with fewer does not narrow."""
+    shared = (
+        [setting for setting, row in grid.rows.items() if one in row and other in row]
+        for one, other in combinations(grid.columns, 2)
+    )
+    return max(shared, key=len, default=list(grid.rows))
+
+
+def _family(comparisons: Iterable[Comparison | None]) -> list[Comparison]:
+    """Return those that could be made, with one error rate shared between them."""
+    made = [found for found in comparisons if found]
+    return [replace(found, difference=replace(found.difference, family=len(made))) for found in made]
+
+
+def _compare(grid: Grid, column: Column, reference: Column, among: Iterable[Setting]) -> Comparison | None:
+    """Compare two methods over the settings that both have, on the seeds that all of those have."""
+    shared = {
+        setting: seeds
+        for setting in among
+        if column != reference
+        and {column, reference} <= (row := grid.rows[setting]).keys()
+        and (seeds := row[column].by_seed.keys() & row[reference].by_seed.keys())
+    }
     # A setting that has only just begun must not reduce the whole average to one seed.
-    repeated = {setting: seeds for setting, seeds in seeds_by_setting.items() if len(seeds) > 1}
-    averaged = repeated or seeds_by_setting
-    if len(averaged) > 1 and (common := set.intersection(*averaged.values())):
-        tested.append((list(averaged), common))
-    return tested
+    shared = {setting: seeds for setting, seeds in shared.items() if len(seeds) > 1} or shared
+    if not shared or not (common := sorted(set.intersection(*shared.values()))):
+        return None
+    wins = sum(
+        grid.rows[setting][column].by_seed[seed].score > grid.rows[setting][reference].by_seed[seed].score
+        for setting in shared
+        for seed in common
+    )
+    return Comparison(
+        column, reference, list(shared), _difference(grid, column, reference, list(shared), common), wins
+    )
 
 
 def _difference(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -81,22 +82,37 @@ class Grid:
         self.datasets = {run.dataset: run for run in self.finished}
         """One run of each data set, for what they all share: classes, metric and gold labels."""
         self._models = Counter(column.method for column in {column_of(run) for run in self.records})
+        self._model_stems = Counter(PurePath(model).name for model in {run.model for run in self.records})
+
+    def has_several_models(self, column: Column) -> bool:
+        return bool(column.model) and self._models[column.method] > 1
+
+    def model_label(self, model: str) -> str:
+        """Return a model's name without its owner or its parent folder, unless that is ambiguous."""
+        stem = PurePath(model).name
+        return stem if stem and self._model_stems[stem] == 1 else model
 
     def label(self, column: Column) -> str:
-        ambiguous = column.model and self._models[column.method] > 1
-        return f"{column.method} ({column.model})" if ambiguous else column.method
+        if self.has_several_models(column):
+            return f"{column.method} ({self.model_label(column.model)})"
+        return column.method
+
+    def runs_of(self, column: Column) -> list[Record]:
+        return [run for run in self.finished if column_of(run) == column]
 
     def rows_of(self, dataset: str) -> dict[Setting, dict[Column, Cell]]:
         return {setting: row for setting, row in self.rows.items() if setting.dataset == dataset}
 
     def ranks(self, setting: Setting) -> dict[Column, int]:
-        """1 for the best mean. Means that print alike share a rank, and a method that ran alone has none."""
-        printed = {column: round(100 * cell.mean, 1) for column, cell in self.rows[setting].items()}
-        if len(printed) < 2:
-            return {}
-        return {
-            column: 1 + sum(other > mean for other in printed.values()) for column, mean in printed.items()
-        }
+        return places({column: cell.mean for column, cell in self.rows[setting].items()})
+
+
+def places(means: dict[Column, float]) -> dict[Column, int]:
+    """Return 1 for the best mean. Means that print alike share a place, and a lone method has none."""
+    printed = {column: round(100 * mean, 1) for column, mean in means.items()}
+    if len(printed) < 2:
+        return {}
+    return {column: 1 + sum(other > mean for other in printed.values()) for column, mean in printed.items()}
 
 
 def column_of(run: Record) -> Column:

@@ -1,10 +1,10 @@
-"""The difference between two methods, with its uncertainty from few seeds and a finite test set."""
+"""The difference between two methods, its uncertainty from seeds and test rows, and its verdict."""
 
 import pickle
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from math import exp, inf, log, sqrt
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from math import exp, inf, log
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,15 @@ from clozekit.metrics import confusion, from_margins
 from clozekit.study.scorers import FROM_COUNTS, SHARES, Scorer
 
 ALPHA = 0.05
+NEGLIGIBLE = 0.02
+"""A smaller difference in score is of no practical use."""
+UNSEEN_SPREAD = 0.04
+"""A standard deviation from seed to seed that "better" and "worse" allow for, beyond the one observed.
+
+Bad seeds are rare and far from the rest, so a few seeds often miss them and look both high and steady.
+"""
+FEWEST_SEEDS, MOST_SEEDS = 5, 100
+"""The range of what a report advises."""
 SMALLEST_P = 1e-12
 GROUPS = 30
 """How many times the jackknife calls a metric of scikit-learn's for each run."""
@@ -48,6 +57,58 @@ class Difference:
     test_variance: float
     largest: float = 1.0
     """No difference in the metric can be larger."""
+    datasets: int = 1
+    family: int = 1
+    """How many comparisons share the error rate `ALPHA`, by Bonferroni's correction."""
+
+    @cached_property
+    def verdict(self) -> str:
+        """As `verdicts`, or "too few test rows" if they are most of the doubt and no seeds would do."""
+        verdict = str(self.verdicts())
+        is_mostly_rows = self._margin(ALPHA) > 2**0.5 * replace(self, test_variance=0)._margin(ALPHA)
+        if verdict == "too few seeds" and (is_mostly_rows or self.test_rows == 1):
+            return verdict if self.to_settle and self.to_settle[1] == 1 else "too few test rows"
+        return verdict
+
+    def verdicts(self) -> NDArray[np.str_]:
+        """Return the verdict as an array, so that the mean and variances may be those of many studies."""
+        alpha = ALPHA / self.family
+        firm, probable = self._cautious()._margin(alpha), self._margin(ALPHA)
+        conditions = {
+            "no practical difference": abs(self.mean) + self._margin(alpha) < NEGLIGIBLE,
+            "better": self.mean > firm,
+            "worse": self.mean < -firm,
+            "probably better": self.mean > probable,
+            "probably worse": self.mean < -probable,
+        }
+        return np.select(list(conditions.values()), list(conditions), "too few seeds")
+
+    @property
+    def is_settled(self) -> bool:
+        return self.verdict in ("better", "worse", "no practical difference")
+
+    @cached_property
+    def to_settle(self) -> tuple[int, int] | None:
+        """The seeds, and the multiple of the test rows, that would settle it if the estimates hold."""
+        if self.interval is None:
+            return None
+        alpha = ALPHA / self.family
+        for times in 1, 2, 4, 8, 16:
+            for seeds in range(max(FEWEST_SEEDS, self.seeds + (times == 1)), MOST_SEEDS + 1):
+                larger = replace(
+                    self,
+                    seeds=seeds,
+                    seed_variance=self.seed_variance * self.seeds / seeds,
+                    test_variance=self.test_variance / times,
+                )
+                # The mean will move as seeds are added. Four times in five, it moves the wrong way by less.
+                size, drift = abs(self.mean), 0.84 * larger.seed_variance**0.5
+                if (
+                    size - drift > larger._cautious()._margin(alpha)
+                    or size + drift + larger._margin(alpha) < NEGLIGIBLE
+                ):
+                    return seeds, times
+        return None
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -70,11 +131,22 @@ class Difference:
             return SMALLEST_P
         return exp(brentq(slack, log(SMALLEST_P), 0, xtol=1e-9))
 
+    @property
+    def corrected_p(self) -> float:
+        """Under `ALPHA` where the difference is large enough to be called better or worse."""
+        return min(1.0, self.family * self._cautious().p_value)
+
+    def _cautious(self) -> "Difference":
+        # It joins the test variance because it is assumed, not estimated from the few seeds.
+        return replace(
+            self, test_variance=self.test_variance + UNSEEN_SPREAD**2 / (self.datasets * self.seeds)
+        )
+
     def _margin(self, alpha: float) -> float:
         # Each variance keeps its own t quantile (Banerjee's interval). Pooling the degrees of freedom, as
         # Welch does, is overconfident whenever two or three seeds happen to agree.
         t_seeds, t_rows = stdtrit([self.seeds - 1, self.test_rows - 1], alpha / 2)
-        return sqrt(t_seeds**2 * self.seed_variance + t_rows**2 * self.test_variance)
+        return (t_seeds**2 * self.seed_variance + t_rows**2 * self.test_variance) ** 0.5
 
 
 def paired_difference(test_sets: Sequence[PairedRuns]) -> Difference:
@@ -108,20 +180,8 @@ def paired_difference(test_sets: Sequence[PairedRuns]) -> Difference:
         test_rows=int(fewest_parts),
         test_variance=float(test_variance),
         largest=1.0 if all(runs.metric in SHARES for runs in test_sets) else inf,
+        datasets=len(test_sets),
     )
-
-
-def holm(p_values: Sequence[float], weights: Sequence[float]) -> list[float]:
-    """P-values corrected so that the chance of any false finding among them all is at most `ALPHA`.
-
-    Each test's share of that chance is in proportion to its weight, which must not depend on the results.
-    """
-    scaled = np.divide(p_values, weights)
-    order = np.argsort(scaled)
-    weight_left = np.cumsum(np.asarray(weights)[order][::-1])[::-1]
-    corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(scaled[order] * weight_left)
-    return np.minimum(corrected, 1).tolist()
 
 
 def _jackknife(runs: PairedRuns, predicted: NDArray) -> tuple[float, NDArray]:

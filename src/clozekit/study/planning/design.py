@@ -36,7 +36,8 @@ class Design(GivenOptions):
     """Each an id, "package.module:Name" or "NAME=" and one of those. Or names with their estimators."""
     k: Sequence[int] = (16,)
     seeds: Sequence[int] = PAPER_SEEDS
-    model: str | None = None
+    model: Sequence[str] = ()
+    """Each method that takes a model runs with each of these. One may be several, with commas between."""
     max_test: int | None = None
     metric: str | None = None
     reference: str | None = None
@@ -68,6 +69,7 @@ class Design(GivenOptions):
             or self.unlabelled < 0
         ):
             raise InputError(f"unlabelled must be a number of texts, from 0 up, not {self.unlabelled!r:.60}.")
+        object.__setattr__(self, "model", _model_names(self.model))
         if self.metric is not None:
             object.__setattr__(self, "metric", known_metric(self.metric))
         if not self.data or not self.methods:
@@ -97,6 +99,17 @@ class Design(GivenOptions):
         if repeated := {name for name in names if names.count(name) > 1}:
             raise InputError(f"Two data sets are called {listing(repeated)}. Rename one.")
         return [_with_positive(each.adjusted(self.max_test, self.metric, self.note)) for each in loaded]
+
+
+def _model_names(given: Sequence[object], folder: Path = Path()) -> list[str]:
+    """Return each model once. A comma parts two names, unless it is in the name of a folder."""
+    names: list[str] = []
+    for each in given:
+        if not _is_named(each):
+            raise InputError(f"model must be hub names or folders, not a {type(each).__name__}.")
+        name = os.fspath(each)
+        names += [name] if (folder / name).is_dir() else map(str.strip, name.split(","))
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def is_table(source: object) -> bool:
@@ -157,7 +170,7 @@ def read_study_file(name: str | os.PathLike[str]) -> dict[str, Any]:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the study file {name}: {error}") from error
-    lists: dict[str, type] = dict.fromkeys(("data", "methods", "text", "label"), str)
+    lists: dict[str, type] = dict.fromkeys(("data", "methods", "model", "text", "label"), str)
     lists |= {"k": int, "seeds": int, "candidates": dict}
     singles: dict[str, type] = {each.name: str for each in fields(Design) if each.name != "overrides"}
     singles |= {"max_test": int, "unlabelled": int, "settings": dict}
@@ -171,6 +184,6 @@ def read_study_file(name: str | os.PathLike[str]) -> dict[str, Any]:
             raise InputError(f"In {name}, {key} cannot be {value!r}: expected {kind.__name__}.")
         table[key] = items if key in lists else value
     table["data"] = [each if each in catalog() else path.parent / each for each in table.get("data", [])]
-    if "model" in table and (path.parent / table["model"]).is_dir():
-        table["model"] = str(path.parent / table["model"])
+    models = _model_names(table.get("model", []), path.parent)
+    table["model"] = [str(path.parent / each) if (path.parent / each).is_dir() else each for each in models]
     return table

@@ -18,7 +18,7 @@ from clozekit.study.planning import methods
 from clozekit.study.planning.code import code_digest
 from clozekit.study.planning.design import Design
 from clozekit.study.planning.identity import class_name, settings_of
-from clozekit.study.planning.settings import Configurer
+from clozekit.study.planning.settings import Configurer, Entry
 from clozekit.study.storage.choices import Choices
 from clozekit.study.storage.record import Record
 
@@ -42,7 +42,7 @@ class Planner:
         self.design, self.choices, self.precision_rule = design, choices, precision_rule
         self.datasets = design.datasets()
         self.configurer = Configurer(design, self.datasets, choices)
-        self.methods = list(self.configurer.methods)
+        self.entries = self.configurer.entries
         self._splits = {
             (dataset.name, k, seed): self._split(dataset, k, seed)
             for dataset in self.datasets
@@ -59,25 +59,26 @@ class Planner:
 
     def study(self) -> list[Run]:
         """Return all runs, seed by seed, so that a study stopped early has every method on each split."""
-        runs = [
-            run
+        # By key, so that a method that takes no model runs once however many the study has.
+        runs = {
+            run.record.key: run
             for dataset in self.datasets
             for k in self.design.k
-            for name in self.methods
-            for run in self.runs(dataset, name, k)
-        ]
+            for entry in self.entries
+            for run in self.runs(dataset, entry, k)
+        }
         datasets = [dataset.name for dataset in self.datasets]
         return sorted(
-            runs, key=lambda run: (datasets.index(run.record.dataset), run.record.k, run.record.seed)
+            runs.values(), key=lambda run: (datasets.index(run.record.dataset), run.record.k, run.record.seed)
         )
 
-    def runs(self, dataset: Dataset, name: str, k: int, trial: Settings | None = None) -> list[Run]:
+    def runs(self, dataset: Dataset, entry: Entry, k: int, trial: Settings | None = None) -> list[Run]:
         """Return a run for each seed. Those of a `trial` of settings are scored on their validation rows."""
         estimator, notes = self.configurer.estimator(
-            dataset, name, k, tuned=trial is None or not trial.keys() & adapter.PROMPT
+            dataset, entry, k, tuned=trial is None or not trial.keys() & adapter.PROMPT
         )
         adapter.configured(estimator, trial or {})
-        _check_suits(dataset, name, estimator)
+        _check_suits(dataset, entry.name, estimator)
         asked, takes_unlabelled = self.design.unlabelled, adapter.takes_unlabelled(estimator)
         unlabelled = int(UNLABELLED if asked is None else asked) if takes_unlabelled else 0
         splits = [
@@ -91,7 +92,8 @@ class Planner:
         _check_input(estimator, splits[0].train)
         note = getattr(estimator, "note", None)
         uses_validation = trial is not None or adapter.needs_validation(estimator)
-        model = adapter.model_name(models[0] if models else estimator)
+        has_studys_model = entry.model and adapter.parameters(estimator).get("model") == entry.model
+        model = entry.model if has_studys_model else adapter.model_name(models[0] if models else estimator)
         template = Record(
             key="",
             dataset=dataset.name,
@@ -101,7 +103,7 @@ class Planner:
             classes=[str(label) for label in dataset.pool.counts()],
             metric=dataset.metric,
             positive=dataset.positive,
-            method=name,
+            method=entry.name,
             estimator=class_name(type(estimator)),
             method_revision=getattr(estimator, "revision", 0),
             code=code_digest(estimator),

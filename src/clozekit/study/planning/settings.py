@@ -1,6 +1,8 @@
 """The estimator for each cell of a study: which prompt and settings it gets, and from where."""
 
 from collections.abc import Collection
+from itertools import product
+from typing import NamedTuple
 
 from sklearn.base import BaseEstimator
 
@@ -28,10 +30,19 @@ _HARDWARE = {"device", "precision"}
 """These may be given to any study, and need no warning where a method has no use for them."""
 
 
+class Entry(NamedTuple):
+    """A method of a study, with one of the study's models."""
+
+    name: str
+    model: str
+    """Empty where the study names none."""
+
+
 class Configurer:
     def __init__(self, design: Design, datasets: list[Dataset], choices: Choices) -> None:
         self.design, self.choices = design, choices
         self.methods = design.named_methods()
+        self.entries = [Entry(name, model) for model in design.model or [""] for name in self.methods]
         self.plain = {name: new_estimator(method) for name, method in self.methods.items()}
         """Each method's estimator, before the study has set anything."""
         self._datasets = [dataset.name for dataset in datasets]
@@ -42,16 +53,16 @@ class Configurer:
         self._warn_of_unused()
 
     def estimator(
-        self, dataset: Dataset, name: str, k: int, tuned: bool = True
+        self, dataset: Dataset, entry: Entry, k: int, tuned: bool = True
     ) -> tuple[BaseEstimator, list[str]]:
         """The estimator for a cell, and notes on where its settings came from.
 
         The user's settings override those chosen on validation, which override the catalog's. With `tuned`
         False the chosen ones are left out, so that a repeated search starts from the same settings.
         """
-        method = self.methods[name]
-        estimator, given = new_estimator(method), self._given(dataset.name, name)
-        layers = {} if is_ready_made(method) else self._layers(dataset, name, k, given, tuned)
+        method = self.methods[entry.name]
+        estimator, given = new_estimator(method), self._given(dataset.name, entry)
+        layers = {} if is_ready_made(method) else self._layers(dataset, entry.name, k, given, tuned)
         # Each setting's source is the last layer that has it. Only those that still count get their note.
         sources = {
             setting: note for note, layer in layers.items() for setting in layer if setting not in given
@@ -79,9 +90,9 @@ class Configurer:
             layers[choice.note] = taken(choice.winner, estimator)
         return layers
 
-    def _given(self, dataset: str, name: str) -> Settings:
+    def _given(self, dataset: str, entry: Entry) -> Settings:
         """What the user has set for a method on a data set, as far as it takes that."""
-        estimator, is_ready = self.plain[name], is_ready_made(self.methods[name])
+        estimator, is_ready = self.plain[entry.name], is_ready_made(self.methods[entry.name])
 
         def taken(shared: Settings) -> Settings:
             found = applicable(shared, estimator)
@@ -93,22 +104,22 @@ class Configurer:
             return {} if is_ready else found
 
         given: Settings = {}
-        for table, is_its_own in self._tables(dataset, name):
+        for table, is_its_own in self._tables(dataset, entry):
             given |= table if is_its_own else taken(table)
         return given
 
-    def _tables(self, dataset: str, name: str) -> list[tuple[Settings, bool]]:
+    def _tables(self, dataset: str, entry: Entry) -> list[tuple[Settings, bool]]:
         """The user's tables for a method on a data set, widest first, and whether each is for it alone."""
 
         def within(table: Settings, is_its_own: bool) -> list[tuple[Settings, bool]]:
             found = [({key: value for key, value in table.items() if key not in self._scopes}, is_its_own)]
-            for scope in (dataset, name):
+            for scope in (dataset, entry.name):
                 if not isinstance(inner := table.get(scope, {}), dict):
                     raise InputError(f"The settings for {scope} must be a table, not {inner!r}.")
-                found += within(inner, is_its_own or scope == name) if inner else []
+                found += within(inner, is_its_own or scope == entry.name) if inner else []
             return found
 
-        model = {"model": self.design.model} if self.design.model else {}
+        model = {"model": entry.model} if entry.model else {}
         return [(model, False), *within(self.design.settings, False), *within(self.design.overrides, False)]
 
     def _check_names(self, settings: Settings, known: Collection[str]) -> None:
@@ -124,9 +135,11 @@ class Configurer:
         models = set()
         for name, method in self.methods.items():
             unused: set[str] = set()
-            for dataset in self._datasets:
-                given = self._given(dataset, name)
-                unused |= {key for table, _ in self._tables(dataset, name) for key in table} - given.keys()
+            for dataset, entry in product(
+                self._datasets, (each for each in self.entries if each.name == name)
+            ):
+                given = self._given(dataset, entry)
+                unused |= {key for table, _ in self._tables(dataset, entry) for key in table} - given.keys()
                 models |= {str(given["model"])} if "model" in given else set()
             if is_ready_made(method):
                 unused -= _HARDWARE - parameters(method).keys()
@@ -136,5 +149,6 @@ class Configurer:
                 reason = "it has no use for that"
             if unused:
                 log.warning(f"{name} does not get the study's {', '.join(sorted(unused))}: {reason}.")
-        if self.design.model and models and self.design.model not in models:
-            log.warning(f"The model {self.design.model} is not used, because the settings name another.")
+        for model in self.design.model:
+            if models and model not in models:
+                log.warning(f"The model {model} is not used, because the settings name another.")

@@ -21,6 +21,7 @@ from clozekit.evaluation.adapter import (
     by_class,
     components,
     fit_on,
+    model_name,
     model_revisions,
     predict,
     predict_probabilities,
@@ -29,6 +30,7 @@ from clozekit.evaluation.adapter import (
 from clozekit.progress import log
 from clozekit.study.planning.plan import Run
 from clozekit.study.scorers import needs_probabilities
+from clozekit.study.storage.documents import has_type
 from clozekit.study.storage.record import FLOATS, Record, pack
 
 _PACKAGES = ("clozekit", "numpy", "scikit-learn", "torch", "transformers")
@@ -69,8 +71,28 @@ def _fit_and_score(job: Sequence[Run]) -> list[Record]:
         "prompt": _as_json(getattr(estimator, "prompt_", {})),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
         "hardware": _hardware(estimator),
+        "models": _models(estimator) or ([planned.model] if planned.model else []),
     }
     return [replace(_scored(run, estimator), fit_seconds=fit_seconds, **learnt) for run in job]
+
+
+def _models(estimator: BaseEstimator) -> list[str]:
+    """Return the pretrained models of a fitted estimator, and of those inside it."""
+    names: list[str] = []
+    for part in components(estimator):
+        if has_type(listed := getattr(part, "models_", []), list[str]) and listed:
+            names += listed
+        else:
+            names += [str(model_name(part))] if hasattr(part, "model_revision") else _held_models(part)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _held_models(holder: object, depth: int = 2) -> list[str]:
+    """Return the names of the Transformers models that another library's object has among its attributes."""
+    if modules := getattr(type(holder), "named_modules", None):
+        return [str(vars(module).get("name_or_path", "")) for _, module in modules(holder)]
+    attributes = getattr(holder, "__dict__", {}).values() if depth else ()
+    return [name for value in attributes for name in _held_models(value, depth - 1)]
 
 
 def _hardware(estimator: BaseEstimator) -> dict[str, object]:

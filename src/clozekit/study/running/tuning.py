@@ -12,6 +12,7 @@ from clozekit.progress import log
 from clozekit.study.defaults import GRID
 from clozekit.study.planning.plan import Planner
 from clozekit.study.planning.resuming import resumed
+from clozekit.study.planning.settings import Entry
 from clozekit.study.running.runner import Backend, run_all
 from clozekit.study.storage.choices import Choice, Trial
 from clozekit.study.storage.record import Record
@@ -27,38 +28,40 @@ class Tuner:
         self.failures = 0
 
     def select_prompts(self) -> None:
-        design, [name] = self.planner.design, self.planner.methods
+        design = self.planner.design
         if len(design.k) != 1:
             raise InputError(f"Prompts are ranked at one K, not at {design.k}. Give --k.")
         searches = [
-            (dataset, self._candidates(dataset, name, design.k[0])) for dataset in self.planner.datasets
+            (dataset, entry, self._candidates(dataset, entry, design.k[0]))
+            for dataset in self.planner.datasets
+            for entry in self.planner.entries
         ]
-        for dataset, candidates in searches:
-            trials = self._rank(dataset, name, design.k[0], candidates)
-            self._save_choice(dataset, name, design.k[0], trials, is_prompt=True)
+        for dataset, entry, candidates in searches:
+            trials = self._rank(dataset, entry, design.k[0], candidates)
+            self._save_choice(dataset, entry, design.k[0], trials, is_prompt=True)
 
     def tune_settings(self, given: Mapping[str, Sequence[float]], width: int) -> None:
         """`given` has the values to try, for each setting where those are not the default ones."""
         searches = []
         for dataset in self.planner.datasets:
             for k in self.planner.design.k:
-                for name in self.planner.methods:
-                    present = parameters(self.planner.configurer.estimator(dataset, name, k, tuned=False)[0])
+                for entry in self.planner.entries:
+                    present = parameters(self.planner.configurer.estimator(dataset, entry, k, tuned=False)[0])
                     if start := {setting: present[setting] for setting in GRID if setting in present}:
                         grid = _default_grid(start) | dict(given)
-                        self._check(dataset, name, k, [{key: value} for key in start for value in grid[key]])
-                        searches.append((dataset, name, k, start, grid))
+                        self._check(dataset, entry, k, [{key: value} for key in start for value in grid[key]])
+                        searches.append((dataset, entry, k, start, grid))
         if not searches:
             raise InputError(f"None of the methods has any of the settings {', '.join(GRID)}.")
-        for dataset, name, k, start, grid in searches:
+        for dataset, entry, k, start, grid in searches:
             self._save_choice(
-                dataset, name, k, self._beam_search(dataset, name, k, start, grid, width), is_prompt=False
+                dataset, entry, k, self._beam_search(dataset, entry, k, start, grid, width), is_prompt=False
             )
 
     def _beam_search(
         self,
         dataset: Dataset,
-        name: str,
+        entry: Entry,
         k: int,
         start: Settings,
         grid: Mapping[str, Sequence[float]],
@@ -67,33 +70,35 @@ class Tuner:
         """Try every value of one setting after another, each time on the best `width` so far."""
         beam, trials = [start], []
         for setting in start:
-            log.info(f"{dataset.name} K={k} {name}: trying {setting} = {', '.join(map(str, grid[setting]))}.")
+            log.info(
+                f"{dataset.name} K={k} {entry.name}: trying {setting} = {', '.join(map(str, grid[setting]))}."
+            )
             trials = self._rank(
-                dataset, name, k, [kept | {setting: value} for kept in beam for value in grid[setting]]
+                dataset, entry, k, [kept | {setting: value} for kept in beam for value in grid[setting]]
             )
             beam = [trial.settings for trial in trials[:width]]
         return trials
 
-    def _candidates(self, dataset: Dataset, name: str, k: int) -> list[Settings]:
+    def _candidates(self, dataset: Dataset, entry: Entry, k: int) -> list[Settings]:
         given = self.planner.design.candidates or (dataset.entry.candidates if dataset.entry else [])
         if not given:
             raise InputError(
                 f"{dataset.name} has no prompts to choose among. Give --template several times, or list "
                 "[[candidates]] in a study file."
             )
-        present = parameters(self.planner.configurer.estimator(dataset, name, k, tuned=False)[0])
+        present = parameters(self.planner.configurer.estimator(dataset, entry, k, tuned=False)[0])
         candidates = [{half: present[half] for half in PROMPT} | candidate for candidate in given]
-        self._check(dataset, name, k, candidates)
+        self._check(dataset, entry, k, candidates)
         return candidates
 
-    def _check(self, dataset: Dataset, name: str, k: int, candidates: list[Settings]) -> None:
+    def _check(self, dataset: Dataset, entry: Entry, k: int, candidates: list[Settings]) -> None:
         """Planning a run checks it, so a mistake in any candidate is reported before any trains."""
         for candidate in candidates:
-            self.planner.runs(dataset, name, k, candidate)
+            self.planner.runs(dataset, entry, k, candidate)
 
-    def _rank(self, dataset: Dataset, name: str, k: int, candidates: list[Settings]) -> list[Trial]:
+    def _rank(self, dataset: Dataset, entry: Entry, k: int, candidates: list[Settings]) -> list[Trial]:
         """By mean score. Scores on so few rows often tie, and then the lower loss wins."""
-        plans = [self.planner.runs(dataset, name, k, candidate) for candidate in candidates]
+        plans = [self.planner.runs(dataset, entry, k, candidate) for candidate in candidates]
         runs = {run.record.key: run for plan in plans for run in plan}  # Candidates may repeat.
         stored = run_all(resumed(list(runs.values()), self.store), self.store, self.backend)
         records = dict(zip(runs, stored, strict=True))
@@ -108,14 +113,16 @@ class Tuner:
                 )
         return sorted(trials, key=lambda trial: (-round(trial.mean, 9), trial.loss))
 
-    def _save_choice(self, dataset: Dataset, name: str, k: int, trials: list[Trial], is_prompt: bool) -> None:
+    def _save_choice(
+        self, dataset: Dataset, entry: Entry, k: int, trials: list[Trial], is_prompt: bool
+    ) -> None:
         if trials:
-            model = str(model_name(self.planner.configurer.estimator(dataset, name, k)[0]))
+            model = str(model_name(self.planner.configurer.estimator(dataset, entry, k)[0]))
             self.planner.choices.add(
                 Choice(
                     dataset.name,
                     model,
-                    None if is_prompt else name,
+                    None if is_prompt else entry.name,
                     k,
                     dataset.metric,
                     trials,

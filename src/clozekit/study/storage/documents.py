@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 from clozekit.data.examples import digest
 from clozekit.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class DamageError(Exception):

@@ -38,7 +38,7 @@ class Record:
     settings: dict[str, Any]
     """All of them, defaults included."""
     model: str
-    """Empty for a method with no pretrained model."""
+    """The pretrained model that it was planned with, if any. With `method`, it names a column of results."""
     model_revision: str
     precision: str
     k: int
@@ -60,6 +60,8 @@ class Record:
     error: str | None = None
     """Why the run failed. The results below are then empty."""
     traceback: str = ""
+    models: list[str] = field(default_factory=list)
+    """Every pretrained model that the fit used."""
     scores: dict[str, float] = field(default_factory=dict)
     gold: str = ""
     """Each test row's index into `classes`, or if `multi_label` its 0 or 1 for each class. See `pack`."""
@@ -80,7 +82,9 @@ class Record:
 
     @property
     def title(self) -> str:
-        return f"{self.dataset} K={self.k} seed {self.seed} {self.method}"
+        return f"{self.dataset} K={self.k} seed {self.seed} {self.method}" + (
+            f" ({self.model})" if self.model else ""
+        )
 
     @property
     def cell(self) -> tuple[str, str, str, int]:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from filelock import BaseFileLock, FileLock
 
 from clozekit.atomic import check_writable, write_text
 from clozekit.errors import InputError
+from clozekit.models.known import KNOWN_MODELS
 from clozekit.progress import log
 from clozekit.study.storage import format1
 from clozekit.study.storage.documents import DamageError, read_document, with_checksum
@@ -117,10 +119,10 @@ class Store:
     def _read(self, path: Path) -> Record | None:
         try:
             version, fields = read_document(path)
-            if version == 1:
-                return format1.record_from(fields)
-            fields.pop("unlabelled_withheld", None)  # Some records of format 2 have it, and nothing reads it.
-            return Record(**fields)
+            if version == 2:
+                fields.pop("unlabelled_withheld", None)  # Some records have it, and nothing reads it.
+            record = format1.record_from(fields) if version == 1 else Record(**fields)
+            return record if version > 2 else replace(record, models=_planned_models(record))
         except DamageError as error:
             self._report_damage(path, str(error))
             return None
@@ -155,6 +157,15 @@ class Store:
             re.sub(r"[^A-Za-z0-9-]+", "-", name)[:40] for name in (record.dataset, record.method)
         )
         return f"{dataset}_k{record.k}_{method}_{record.seed}_"
+
+
+def _planned_models(record: Record) -> list[str]:
+    """Return the models of a record of format 1 or 2, which names the first and has all revisions."""
+    revisions = re.split("[+,]", record.model_revision)
+    names = [record.model, record.settings.get("embedder") if len(revisions) > 1 else None]
+    if not record.multi_label:  # The revisions were always those for one label a row.
+        names += [name for name, known in KNOWN_MODELS.items() if known.commit in record.model_revision]
+    return list(dict.fromkeys(name for name in names if isinstance(name, str) and name not in ("", "auto")))
 
 
 def write_json(path: Path, contents: Mapping[str, object]) -> None:
