@@ -34,9 +34,7 @@ def check(
         str | None, Option(help="For blend: quick, default or best. Default: quick, unlike in fit.")
     ] = None,
     embedder: o.Embedder = None,
-    labels: Annotated[
-        str | None, Option(metavar="A,B", help="For blend and zeroshot: the classes' names.")
-    ] = None,
+    labels: o.Classes = None,
     describe: o.Descriptions = None,
     class_weight: o.ClassWeight = None,
     no_unlabelled: o.NoUnlabelled = False,
@@ -61,7 +59,7 @@ def check(
         model=model,
         template=template,
         verbalizer=o.parse_verbalizer(verbalizer),
-        labels=o.parse_names(labels),
+        labels=o.parse_classes(labels),
         effort=effort,
         class_weight=class_weight,
         embedder=embedder,

@@ -36,10 +36,13 @@ class FileOptions(GivenOptions):
     sheet: Annotated[str | None, Option(help="The sheet of an xlsx file.")] = None
     quote: Annotated[str | None, Option(metavar="CHAR", help="A CSV file's quote character, or none.")] = None
     label_first: Annotated[bool, Option("--label-first", help="Each line's first word is its label.")] = False
+    header_rows: Annotated[
+        int | None, Option(metavar="N", min=0, help="How many rows the header has, where that is in doubt.")
+    ] = None
 
     def study_keys(self) -> dict[str, object]:
         """Return only the options that were given, so that a study file's keys hold for the others."""
-        return {name: value for name, value in asdict(self).items() if value not in (None, False, [])}
+        return {name: value for name, value in asdict(self).items() if value or type(value) is int}
 
 
 def reads_files(without: Collection[str] = ()) -> Callable[[Command], Command]:

@@ -28,10 +28,7 @@ def fit(
     cv: Annotated[
         int | None, Option("--cv", metavar="FOLDS", min=2, help="Also estimate accuracy by cross-validation.")
     ] = None,
-    labels: Annotated[
-        str | None,
-        Option(metavar="A,B", help="For blend and zeroshot: the classes' names. DATA then needs only texts."),
-    ] = None,
+    labels: o.Classes = None,
     describe: o.Descriptions = None,
     class_weight: o.ClassWeight = None,
     no_unlabelled: o.NoUnlabelled = False,
@@ -60,7 +57,7 @@ def fit(
         model=model,
         template=template,
         verbalizer=o.parse_verbalizer(verbalizer),
-        labels=o.parse_names(labels),
+        labels=o.parse_classes(labels),
         effort=effort,
         class_weight=class_weight,
         embedder=embedder,

@@ -22,9 +22,7 @@ def label(
     out: Annotated[
         Path, Option(metavar="FILE", help="Where to write DATA with its labels. The same command resumes.")
     ],
-    labels: Annotated[
-        str | None, Option(metavar="A,B", help="The classes to start with. The page can add more.")
-    ] = None,
+    labels: o.Classes = None,
     describe: Annotated[
         list[str] | None, Option(metavar="LABEL=TEXT", help="What a class means. May be repeated.")
     ] = None,
@@ -62,7 +60,7 @@ def label(
             webbrowser.open(address)
 
     options = file_options.read_options()
-    classes = tuple(name for name in (labels or "").split(",") if name.strip())
+    classes = tuple(o.parse_classes(labels) or ())
     given = o.parse_settings(
         settings, model=model, embedder=embedder, effort=effort, device=device, precision=precision
     )

@@ -1,5 +1,6 @@
 """Options that several commands share, and the parsing of their values."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -44,6 +45,10 @@ Embedder = Annotated[
 Descriptions = Annotated[
     list[str] | None,
     Option("--describe", metavar="LABEL=TEXT", help="For blend: what a class means. May be repeated."),
+]
+Classes = Annotated[
+    list[str] | None,
+    Option("--labels", metavar="A,B", help="The classes' names. Repeat it for names that hold a comma."),
 ]
 ClassWeight = Annotated[
     str | None, Option("--class-weight", metavar="balanced", help="For blend: let each class count equally.")
@@ -120,6 +125,18 @@ def parse_settings(assignments: list[str] | None, **named: object) -> dict[str, 
 
 def parse_names(names: str | None) -> list[str] | None:
     return None if names is None else [name.strip() for name in names.split(",") if name.strip()]
+
+
+def parse_classes(values: list[str] | None) -> list[str] | None:
+    """Return the names in the values of --labels.
+
+    A comma is part of a name that is in double quotes. Where --labels is repeated, so is one before a space.
+    """
+    if not values:
+        return None
+    plain = "(?:[^,]|, )+" if len(values) > 1 else "[^,]+"
+    found = (each for value in values for each in re.findall(rf'\s*"([^"]+)"\s*(?=,|$)|({plain})', value))
+    return [name for groups in found if (name := "".join(groups).strip())]
 
 
 def parse_verbalizer(assignments: list[str] | None) -> dict[str, list[str]] | None:

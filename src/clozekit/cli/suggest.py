@@ -21,9 +21,7 @@ def suggest(
         bool,
         Option("--audit-only", help="Draw every row at random, to measure a model rather than teach it."),
     ] = False,
-    labels: Annotated[
-        str | None, Option(metavar="A,B", help="The classes' names, those with no row yet too.")
-    ] = None,
+    labels: o.Classes = None,
     verbatim: o.Verbatim = False,
     model: o.Model = None,
     embedder: o.Embedder = None,
@@ -38,7 +36,7 @@ def suggest(
 
     from clozekit.evaluation.suggest.file import suggest_file
 
-    names = o.parse_names(labels)
+    names = o.parse_classes(labels)
     options = file_options.read_options()
     given = o.parse_settings(
         settings, model=model, embedder=embedder, labels=names, device=device, precision=precision

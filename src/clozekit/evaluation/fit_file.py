@@ -259,7 +259,7 @@ def _with_named_classes(
     if strangers := [label for label in found if label not in spelling]:
         raise InputError(
             f"{source} has the label {listing(strangers)}, but --labels has only {listing(classes)}. Add it "
-            "there, correct the file, or choose another column with --label."
+            "with another --labels, correct the file, or choose another column with --label."
         )
     described = matching_class(descriptions, classes)
     for name, description in descriptions.items():

@@ -1,6 +1,7 @@
 """A copy of a file's rows, with each one's row number and what was found about it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,7 @@ def write_sheet(
             yield number, [*cells, *found, number]
 
     header = table.header + free_names((*names, "row"), table.header)
-    sheet = Table(table.name, table.format, header, rows)
+    sheet = replace(table, header=header, rows=rows, schema=None)
     write_table(prepared_for(sheet, target), target, verbatim)
 
 

@@ -1,5 +1,6 @@
 """Turns a column of cells into labels of one type, with one spelling per class."""
 
+import ast
 import json
 import re
 from collections import Counter, defaultdict
@@ -33,6 +34,7 @@ NO_CLASS = Unlabelled(is_empty_set=True)
 
 def label_cells(cells: Sequence[Any], class_names: Sequence[str] = ()) -> list[Any]:
     """Each cell of a label column as one label, a list of one or more, or `Unlabelled`."""
+    cells = [*map(_parsed_nesting, cells)]
     scored = {class_key(name): name for cell in reversed(cells) if _is_scores(cell) for name in cell}
     named: dict[int, Label] = {
         number: NumberedLabel.of(name, number) for number, name in enumerate(class_names)
@@ -68,6 +70,16 @@ def parsed_list(cell: Any) -> Any:
         with suppress(ValueError, RecursionError):
             return json.loads(text)
     return [quoted[1:-1] for quoted in re.findall(_QUOTED, text)] if _QUOTED_LIST.fullmatch(text) else cell
+
+
+def _parsed_nesting(cell: Any) -> Any:
+    """Return the objects or the lists of lists that a CSV cell spells, as JSON would have held them."""
+    if isinstance(cell, str) and re.match(r"""\s*(\[\s*[\[({]|\{\s*['"])""", cell):
+        for parse in json.loads, ast.literal_eval:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if isinstance(value := parse(cell.strip()), list | dict):
+                    return json.loads(json.dumps(value))  # Tuples become lists.
+    return cell
 
 
 def _unwrapped(cell: Any) -> Any:
@@ -132,10 +144,12 @@ def _refuse_separated(cells: Sequence[Any], numbers: Sequence[int], name: str) -
 
 def _refuse_objects(cells: Sequence[Any], numbers: Sequence[int], name: str) -> None:
     for number, cell in zip(numbers, cells, strict=True):
-        if isinstance(cell, list):
+        is_span = isinstance(cell, dict) and not cell.keys().isdisjoint({"start", "start_offset"})
+        if isinstance(cell, list) or is_span:
             raise InputError(
-                f"Row {number} of {name} has a list where one label belongs, {as_text(cell)[:60]}. Give each "
-                "row a label, or one flat list of labels."
+                f"Row {number} of {name} has {'a span' if is_span else 'a list'} where one label belongs, "
+                f"{as_text(cell)[:60]}. Spans inside a text are no classes. Give each row a label, or one "
+                "flat list of labels."
             )
         if isinstance(cell, dict):
             raise InputError(

@@ -31,6 +31,8 @@ class ReadOptions:
     """The character that a CSV file puts around texts, or "none" if quotes are plain text."""
     label_first: bool = False
     """Each line is a one-word label, then its text."""
+    header_rows: int | None = None
+    """How many rows of a spreadsheet are its header, not counting a title. None lets the rows show it."""
     join: bool = False
     """The `text` columns are joined into one text."""
     multi_label: bool = False
@@ -65,6 +67,7 @@ class GivenOptions:
     sheet: str | None = None
     quote: str | None = None
     label_first: bool = False
+    header_rows: int | None = None
 
     def read_options(self) -> ReadOptions:
         """Return the options as the file readers take them."""
@@ -77,6 +80,7 @@ class GivenOptions:
             sheet=self.sheet,
             quote=self.quote,
             label_first=self.label_first,
+            header_rows=self.header_rows,
             join=self.join,
             multi_label=self.multi_label or bool(indicators),
             indicators=indicators,
@@ -104,10 +108,18 @@ class Table:
     """The columns that may hold the text, where a labelling tool's export says so. None allows any."""
     label_columns: Sequence[int] | None = None
     """The same for the label."""
+    subheader: Sequence[Cells] = ()
+    """The header's further rows, such as a survey's questions below their ids."""
+    doubt: str | None = None
+    """Why the first row may belong to the header, though it is read as a row."""
 
     @property
     def has_header(self) -> bool:
         return any(self.header)
+
+    def header_rows(self) -> list[Cells]:
+        """Return the header and its further rows, which are blank above any columns that were added."""
+        return [self.header, *([*row, *[None] * (len(self.header) - len(row))] for row in self.subheader)]
 
     def reference(self, column: int) -> str | int:
         """How the user can name a column: by its name if that is its alone, or else by its number."""

@@ -97,7 +97,7 @@ def _print(table: Table, verbatim: bool) -> None:
 def _strings(table: Table, formula_advice: str | None = None) -> Iterator[list[str]]:
     """The header and the rows as strings. With `formula_advice`, a notice at the end counts the formulas."""
     formulas, first = 0, ""
-    for number, cells in chain([(0, table.header)], table.rows()):
+    for number, cells in chain(((0, names) for names in table.header_rows()), table.rows()):
         row = [as_string(cell) for cell in cells]
         if formula_advice and (count := sum(map(is_formula, row))):
             formulas, first = formulas + count, first or (f"row {number}" if number else "the header")

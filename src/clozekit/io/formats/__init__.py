@@ -9,6 +9,7 @@ from pathlib import Path
 
 from clozekit.atomic import write_errors_explained
 from clozekit.errors import InputError
+from clozekit.io.formats.arff import arff_table, looks_like_arff
 from clozekit.io.formats.delimited import delimited_table, looks_delimited
 from clozekit.io.formats.folders import folder_table
 from clozekit.io.formats.json_files import json_table, looks_like_json
@@ -45,7 +46,7 @@ def open_tables(path: Path, options: ReadOptions) -> Iterator[Callable[[Sequence
         if kind in _WORKBOOKS:
             from clozekit.io.formats.xlsx import open_sheet
 
-            return stack.enter_context(open_sheet(path, options.sheet, expected))
+            return stack.enter_context(open_sheet(path, options, expected))
         if kind in _PARQUET:
             from clozekit.io.formats.parquet import parquet_table
 
@@ -61,16 +62,18 @@ def open_tables(path: Path, options: ReadOptions) -> Iterator[Callable[[Sequence
 def _text_table(file: TextFile, kind: str, options: ReadOptions, expected: Sequence[str]) -> Table:
     if not file.head.strip():
         raise InputError(f"{file.name} is empty.")
+    if looks_like_arff(file):
+        return arff_table(file)
     if options.label_first:
         return label_first_table(file)
     if kind in (".csv", ".tsv"):
-        return delimited_table(file, expected, options.quote)
+        return delimited_table(file, expected, options)
     if kind in (".json", ".jsonl", ".ndjson") or looks_like_json(file):
-        return json_table(file, expected, options.split)
+        return json_table(file, expected, options)
     if looks_like_fasttext(file):
         return fasttext_table(file)
-    if options.quote is not None or looks_delimited(file, expected):
-        return delimited_table(file, expected, options.quote)
+    if options.quote is not None or options.header_rows or looks_delimited(file, expected):
+        return delimited_table(file, expected, options)
     return lines_table(file)
 
 

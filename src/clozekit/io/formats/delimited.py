@@ -14,7 +14,7 @@ from clozekit.errors import InputError
 from clozekit.io import limits
 from clozekit.io.formats.text_file import TextFile, extension
 from clozekit.io.layout.header import ColumnProfile, grid_table, named_header
-from clozekit.io.table import Cells, Table, non_blank
+from clozekit.io.table import Cells, ReadOptions, Table, non_blank
 
 # If two separators fit equally well, the earlier wins. The comma is last because prose often holds one.
 _SEPARATORS = {"\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars", ",": "CSV"}
@@ -27,7 +27,8 @@ Dialect = dict[str, Any]
 _NO_QUOTES: Dialect = {"quoting": csv.QUOTE_NONE}
 
 
-def delimited_table(file: TextFile, expected: Sequence[str], quote: str | None) -> Table:
+def delimited_table(file: TextFile, expected: Sequence[str], options: ReadOptions) -> Table:
+    quote = options.quote
     quoting = _quoting(quote)
     separator = _separator(file, expected, quoting)
     dialect: Dialect = {"delimiter": separator, **quoting}
@@ -41,7 +42,8 @@ def delimited_table(file: TextFile, expected: Sequence[str], quote: str | None) 
     if dialect.get("quoting") == csv.QUOTE_NONE:
         format += " with quotes as plain text"
     notices = _check_single_quotes(file, expected, dialect) if quote is None else ()
-    table = grid_table(file.name, format, partial(_records, file, dialect, advise=True), expected)
+    grid = partial(_records, file, dialect, advise=True)
+    table = grid_table(file.name, format, grid, expected, options.header_rows)
     return replace(table, notices=table.notices + notices)
 
 

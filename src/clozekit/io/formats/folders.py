@@ -5,7 +5,7 @@ from pathlib import Path
 
 from clozekit.errors import InputError, listing
 from clozekit.io import limits
-from clozekit.io.formats.text_file import TextFile, extension
+from clozekit.io.formats.text_file import EncodingError, TextFile, extension
 from clozekit.io.table import Cells, Table
 
 _SYSTEM_FILES = {"Thumbs.db", "desktop.ini", "__MACOSX"}
@@ -44,13 +44,31 @@ def folder_table(folder: Path, encoding: str | None) -> Table:
                 raise InputError(
                     f"Expected one text per file in {folder}, but {path} is a table. Name that file instead."
                 )
-            with TextFile(path, str(path), encoding).open() as file:
-                text = file.read(limits.MAX_FIELD_CHARACTERS + 1)
+            try:
+                with TextFile(path, str(path), encoding).open() as file:
+                    text = file.read(limits.MAX_FIELD_CHARACTERS + 1)
+            except EncodingError:
+                if encoding is None:
+                    _refuse_mixed_encodings(folder)
+                raise
             limits.check_field(len(text), str(path))
             place = path.relative_to(folder)
             yield number, [place.as_posix(), text, place.parts[0] if len(place.parts) > 1 else None]
 
     return Table(str(folder), "folder per class", ("file", "text", "label"), rows)
+
+
+def _refuse_mixed_encodings(folder: Path) -> None:
+    """Refuse a folder for which no --encoding is right, since it would garble the files that are UTF-8."""
+    lines = {path: TextFile(path, str(path), None).lines_beyond_ascii() for path in _files(folder)}
+    odd = [path for path, (bad, _) in lines.items() if bad]
+    # UTF-16 would garble even the files that are all ASCII.
+    is_wide = len(odd) < len(lines) and any(b"\0" in path.read_bytes() for path in odd)
+    if is_wide or any(good for bad, good in lines.values() if not bad):
+        raise InputError(
+            f"The files in {folder} are UTF-8 text but for {listing(map(str, odd), most=5)}. "
+            f"Save {'those' if len(odd) > 1 else 'that one'} as UTF-8 too."
+        )
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -13,7 +13,7 @@ from clozekit.io.formats.text_file import TextFile, extension
 from clozekit.io.layout.header import grid_table
 from clozekit.io.layout.names import KNOWN_NAMES, name_key
 from clozekit.io.nested.paths import as_list, lookup
-from clozekit.io.table import Cells, Table
+from clozekit.io.table import Cells, ReadOptions, Table
 
 Items = Iterator[tuple[int, Any]]
 
@@ -28,11 +28,12 @@ def looks_like_json(file: TextFile) -> bool:
     return bool(re.match(r'\s*(\[\s*)?\{\s*"', file.head))
 
 
-def json_table(file: TextFile, expected: Sequence[str], split: str) -> Table:
+def json_table(file: TextFile, expected: Sequence[str], options: ReadOptions) -> Table:
+    table_of, split = partial(_table, expected=expected, header_rows=options.header_rows), options.split
     if _is_json_lines(file):
-        return _table(file.name, "JSON Lines", partial(_lines, file), expected)
+        return table_of(file.name, "JSON Lines", partial(_lines, file))
     if file.head.lstrip().startswith("["):
-        return _table(file.name, "JSON", partial(_array, file), expected)
+        return table_of(file.name, "JSON", partial(_array, file))
     with file.open() as stream:
         document = _parse(stream.read(), file.name)
     name, splits = file.name, _split_keys(document)
@@ -45,7 +46,7 @@ def json_table(file: TextFile, expected: Sequence[str], split: str) -> Table:
         name, document = f"{splits[split]!r} in {name}", document[splits[split]]
     items = partial(enumerate, _unwrapped(document, name, expected), 1)
     # A split's list of [text, label] pairs has no header, however short its first text.
-    table = _table(name, "JSON", items, expected, guess_header=not isinstance(document, list))
+    table = table_of(name, "JSON", items, guess_header=not isinstance(document, list))
     return replace(table, notices=table.notices + notices, splits=tuple(splits))
 
 
@@ -61,15 +62,19 @@ def _split_keys(document: Any) -> dict[str, str]:
 
 
 def _table(
-    name: str, format: str, items: Callable[[], Items], expected: Sequence[str], guess_header: bool = True
+    name: str,
+    format: str,
+    items: Callable[[], Items],
+    expected: Sequence[str],
+    header_rows: int | None,
+    guess_header: bool = True,
 ) -> Table:
     first: Any = next((item for _, item in items() if item is not None), {})
     if spacy_rows := _spacy_rows(first):
         first, items = spacy_rows[0], partial(_from_spacy, items)
     if isinstance(first, list):
-        return grid_table(
-            name, format, partial(_all_of, list, items, name), expected, guess_header=guess_header
-        )
+        grid = partial(_all_of, list, items, name)
+        return grid_table(name, format, grid, expected, header_rows, guess_header=guess_header)
     if isinstance(first, str):
         texts = partial(_all_of, str, items, name)
         return Table(name, format, ("text",), lambda: ((number, [text]) for number, text in texts()))

@@ -1,6 +1,7 @@
 """A text file, perhaps gzipped, that can be read more than once."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from clozekit.errors import InputError, first_line
+from clozekit.errors import InputError, first_line, listing
 from clozekit.io import limits
 
 
@@ -24,6 +25,10 @@ def extension(path: Path) -> str:
 def open_text(path: Path, mode: str, gzipped: bool, **options: Any) -> IO[Any]:
     opener: Any = gzip.open if gzipped else open
     return opener(path, f"{mode}t", newline="", **options)
+
+
+class EncodingError(InputError):
+    pass
 
 
 class TextFile:
@@ -44,10 +49,33 @@ class TextFile:
                     file.seek(0)
                 yield file
         except UnicodeError as error:
-            raise InputError(
-                f"{self.name} is not {self.encoding} text. Name its encoding with --encoding: "
-                "files from Windows are often cp1252 or utf-16."
-            ) from error
+            raise EncodingError(self._encoding_advice()) from error
+
+    def _encoding_advice(self) -> str:
+        """Another encoding is advised only if it would not garble what is UTF-8 already."""
+        bad, good = self.lines_beyond_ascii()
+        if self.encoding == "UTF-8" and good >= len(bad) > 0:
+            return (
+                f"{self.name} is UTF-8 text but for line{'s' * (len(bad) > 1)} {listing(bad, most=5)}. Type "
+                "the broken characters there again, and save the file as UTF-8."
+            )
+        return (
+            f"{self.name} is not {self.encoding} text. Save it as UTF-8, or name the encoding of all the "
+            "files that you give with --encoding: files from Windows are often cp1252 or utf-16."
+        )
+
+    def lines_beyond_ascii(self) -> tuple[list[int], int]:
+        """Return the numbers of those that are not UTF-8, and how many are."""
+        bad, good = [], 0
+        with open_text(
+            self.path, "r", is_gzipped(self.path), encoding="utf-8", errors="surrogateescape"
+        ) as file:
+            for number, line in enumerate(iter(lambda: file.readline(limits.MAX_FIELD_CHARACTERS), ""), 1):
+                if re.search("[\udc80-\udcff]", line):
+                    bad.append(number)
+                else:
+                    good += not line.isascii()
+        return bad, good
 
     def lines(self) -> Iterator[str]:
         """The lines, with their line ends."""

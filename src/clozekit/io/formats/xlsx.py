@@ -22,7 +22,7 @@ from clozekit.atomic import write_errors_explained
 from clozekit.errors import InputError, first_line, listing, unknown
 from clozekit.io import limits
 from clozekit.io.layout.header import grid_table, named_header
-from clozekit.io.table import Cells, Table, as_string, sample
+from clozekit.io.table import Cells, ReadOptions, Table, as_string, sample
 
 # Excel spells the characters that XML cannot hold as _x000D_ and the like; openpyxl leaves them so.
 _ESCAPED = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")
@@ -33,7 +33,8 @@ MAX_CELL_CHARACTERS = 32_767
 
 
 @contextmanager
-def open_sheet(path: Path, title: str | None, expected: Sequence[str]) -> Iterator[Table]:
+def open_sheet(path: Path, options: ReadOptions, expected: Sequence[str]) -> Iterator[Table]:
+    title = options.sheet
     with warnings.catch_warnings():
         # openpyxl warns about styles and drop-down lists, which do not affect the values.
         warnings.filterwarnings("ignore", module="openpyxl")
@@ -46,7 +47,12 @@ def open_sheet(path: Path, title: str | None, expected: Sequence[str]) -> Iterat
             name = f"sheet {sheet.title!r} of {path}" if len(book.worksheets) > 1 else str(path)
             grid = partial(_grid, sheet, path)
             yield grid_table(
-                name, "xlsx", grid, expected, max((len(cells) for _, cells in grid()), default=0)
+                name,
+                "xlsx",
+                grid,
+                expected,
+                options.header_rows,
+                max((len(cells) for _, cells in grid()), default=0),
             )
 
 
@@ -114,7 +120,7 @@ def _reporting_damage(path: Path) -> Iterator[None]:
 
 def check_fits(table: Table) -> None:
     """Refuse what a sheet cannot hold, because openpyxl would silently truncate a long text."""
-    for position, (number, cells) in enumerate(table.rows(), 2):
+    for position, (number, cells) in enumerate(table.rows(), 2 + len(table.subheader)):
         if position > MAX_ROWS:
             raise InputError(
                 f"{table.name} has more than the {MAX_ROWS:,} rows of an xlsx sheet. Write CSV instead."
@@ -131,7 +137,7 @@ def write_sheet(table: Table, path: Path) -> None:
     sheet = book.create_sheet("Predictions")
     # Left to the garbage collector after an error, the sheet or the archive would print a traceback.
     with write_errors_explained(gettempdir()), closing(sheet):  # openpyxl keeps the sheet there at first.
-        for cells in chain([table.header], (cells for _, cells in table.rows())):
+        for cells in chain(table.header_rows(), (cells for _, cells in table.rows())):
             sheet.append([_cell(sheet, value) for value in cells])
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         ExcelWriter(book, archive).save()

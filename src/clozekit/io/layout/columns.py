@@ -1,5 +1,6 @@
 """Chooses the text columns: as the user says, by their usual names, or else by content."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
@@ -27,7 +28,7 @@ _TEXT_TESTS: list[Callable[[ColumnProfile], bool]] = [
     lambda profile: profile.is_varied and profile.mean_words >= 3,
     lambda profile: profile.is_varied and profile.mean_words > 1,
     lambda profile: profile.mean_words >= 3,
-    lambda profile: profile.is_varied and profile.mean_words > 0,
+    lambda profile: profile.is_varied and profile.mean_words > 0 and not profile.is_codes,
 ]
 
 
@@ -40,7 +41,7 @@ class ColumnFinder:
         self.profile = cache(lambda column: ColumnProfile(cells[column] for cells in rows))
         self.given_texts = [self._resolve(name) for name in options.text]
         label_names = options.indicators if options.label is None else [options.label]
-        self.given_labels = [self._resolve(name) for name in label_names]
+        self.given_labels = [column for name in label_names for column in self._resolve_label(name)]
         given = self.given_texts + self.given_labels
         if len(set(given)) < len(given):
             raise InputError("Each --text and --label must name a different column.")
@@ -95,9 +96,23 @@ class ColumnFinder:
             raise self.missing("text", self._label_like())
         return found
 
+    def _resolve_label(self, name: str) -> list[int]:
+        named = [column for column, key in enumerate(self.keys) if key == name_key(name)]
+        repeats = self.repeats(named[0]) if named and not name.isdecimal() else []
+        is_whole = len(repeats) > 1 and (len(named) > 1 or self.options.multi_label)
+        return repeats if is_whole else [self._resolve(name)]
+
+    def repeats(self, column: int) -> list[int]:
+        """Return the columns that repeat this one's name, as Jira's do. pandas adds ".1" and ".2" to them."""
+        names = [re.sub(r"\.\d+$", "", name) for name in self.table.header]
+        return [other for other, name in enumerate(names) if name and name == self.table.header[column]]
+
     def _resolve(self, name: str) -> int:
         header = self.table.header
-        for wanted, names in (name, header), (name_key(name), self.keys):
+        further = [
+            (name_key(name), [name_key(as_string(cell)) for cell in row]) for row in self.table.subheader
+        ]
+        for wanted, names in (name, header), (name_key(name), self.keys), *further * (not name.isdecimal()):
             matches = [column for column, other in enumerate(names) if other == wanted]
             if len(matches) == 1:
                 return matches[0]
@@ -150,7 +165,9 @@ class ColumnFinder:
 
     def _texts_by_content(self) -> list[int]:
         free = self.free(self.table.text_columns, self._label_like())
-        return self._most_like_text(self.by_content(free), _TEXT_TESTS)
+        # A text column that is still blank must not lose to one of names or places.
+        blank = [column for column in self._named(TEXTS[1]) if not self.profile(column).counts]
+        return self._most_like_text(self.by_content(free), _TEXT_TESTS[: 1 if blank else None]) or blank
 
     def _label_like(self) -> set[int]:
         lists = LABEL_LISTS if self.options.multi_label else set()
@@ -183,6 +200,7 @@ class ColumnFinder:
         columns = [column for column in self.free(None, taken) if self.profile(column).counts]
         if role == "text":
             columns = [column for column in columns if not self.profile(column).is_numeric]
+            columns = [column for column in columns if not self.profile(column).is_codes]
         choices = self._choices(columns)
         if len(self.keys) == 1:
             advice = _advice_on_lines([as_string(cells[0]) for cells in self.rows])
@@ -190,6 +208,9 @@ class ColumnFinder:
             advice = f"Give --{role} one of {listing(choices)}, or add a column called {role}."
         else:
             advice = f"Add a column called {role}."
+        named = (column for column in self.free(None, taken) if self.keys[column])
+        if blank := [self.table.reference(column) for column in named if not self.profile(column).counts]:
+            advice = f"Nothing is written in {listing(blank, most=5)}. {advice}"
         if role == "label" and self.table.label_columns == []:
             advice = f"No row has a finished annotation. {advice}"
         return InputError(f"Found no {role} column in {self.table.name} ({self.table.format}). {advice}")
@@ -216,6 +237,9 @@ def _advice_on_lines(lines: Sequence[str]) -> str:
             return f"To split it at {separator!r}, give --text and --label the columns' numbers."
     words = [line.split(maxsplit=1) for line in lines]
     firsts = Counter(each[0] for each in words if len(each) == 2)
-    if firsts.total() > 0.9 * len(lines) and 1 < len(firsts) < firsts.total():
-        return "If each line's first word is its label, add --label-first."
+    # The first words of sentences repeat too, but many of them occur only once.
+    are_classes = sum(count == 1 for count in firsts.values()) <= max(4, 0.02 * len(lines))
+    are_classes = are_classes and not any(re.search("[,;'\"]", word) for word in firsts)
+    if are_classes and firsts.total() > 0.9 * len(lines) and 1 < len(firsts) < firsts.total():
+        return f"If each line's first word ({listing(firsts, most=3)}) is its label, add --label-first."
     return "Save the texts and their labels as two columns of a CSV file."

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from statistics import fmean
 
 from clozekit.errors import InputError, listing
-from clozekit.io.layout.names import KNOWN_NAMES, name_key
+from clozekit.io.layout.names import KNOWN_NAMES, NAME_ENDINGS, name_key
 from clozekit.io.table import Cells, Rows, Table, as_string, is_blank, non_blank, row_count, sample
 from clozekit.labels import label_key
 
@@ -15,12 +15,20 @@ from clozekit.labels import label_key
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W\d_][^\s{_UNSPACED}]*")
 _FRACTION_OR_DATE = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ t].*)?")
+_DATE_WORDS = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|"
+    "(nov|dec)(ember)?|(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|[ap]m|utc|gmt"
+)
+_DATE_LETTERS = re.compile(rf"(?<![a-z])({_DATE_WORDS})\b|(?<=\d)(t(?=\d)|z$)", re.IGNORECASE)
 _SAMPLE_CHARACTERS = 200
 """Characters of a cell that are enough to judge it by."""
 
 
 def count_words(text: str) -> int:
-    return len(_WORD.findall(text[:_SAMPLE_CHARACTERS]))
+    """Return 0 for a number or a date, even one such as "4 Mar 2024 9:00 AM"."""
+    text = text[:_SAMPLE_CHARACTERS]
+    is_date = re.search(r"\d", text) and not _WORD.search(_DATE_LETTERS.sub("", text))
+    return 0 if is_date else len(_WORD.findall(text))
 
 
 class ColumnProfile:
@@ -40,6 +48,11 @@ class ColumnProfile:
         return bool(self.words) and not any(self.words)
 
     @property
+    def is_codes(self) -> bool:
+        """Ids or addresses: each value is one word, with a digit or a sign in it."""
+        return all(re.fullmatch(r"(?=.*[\d@/])[!-~]+", value) for value in self.counts)
+
+    @property
     def is_varied(self) -> bool:
         return len(self.counts) > 0.7 * self.counts.total()
 
@@ -57,7 +70,13 @@ _MAX_TITLE_ROWS = 20
 
 
 def grid_table(
-    name: str, format: str, grid: Rows, expected: Sequence[str], width: int = 0, guess_header: bool = True
+    name: str,
+    format: str,
+    grid: Rows,
+    expected: Sequence[str],
+    header_rows: int | None,
+    width: int = 0,
+    guess_header: bool = True,
 ) -> Table:
     """`expected` are names that the header may hold. Without a `width`, no row may outgrow the header.
 
@@ -67,16 +86,29 @@ def grid_table(
     if not numbered:
         raise InputError(f"{name} is empty.")
     top = [cells for _, cells in numbered]
-    position = named_header(top, expected)
-    if position is None and guess_header:
-        position = _header_by_content(name, numbered, expected)
+    first = next((at for at, cells in enumerate(top[:_MAX_TITLE_ROWS]) if len(non_blank(cells)) > 1), 0)
+    position, size, doubt = named_header(top, expected), header_rows or 1, None
+    if header_rows is not None:
+        position = None if not header_rows else position if position and position >= first + size else first
+    elif survey := _survey_header(top):
+        position, size = survey
+    else:
+        if position is None and guess_header:
+            position, doubt = _header_by_content(name, numbered, first, expected)
+        if position is not None:
+            doubt = _doubt_of_second_row(numbered[position:])
+    subheader: list[Cells] = []
     if position is None:
         start, names = 0, []
         lengths = [len(cells) for cells in top if len(cells) > 1] or [1]
         width = width or max(sorted(set(lengths), reverse=True), key=lengths.count)
     else:
-        start, names = numbered[position][0], [as_string(cell) for cell in top[position]]
-        width = width or len(names)
+        start, names = numbered[: position + size][-1][0], [as_string(cell) for cell in top[position]]
+        subheader = top[position + 1 : position + size]
+        width = width or max(map(len, [names, *subheader]))
+
+    def padded(cells: Cells) -> Cells:
+        return [*cells[:width], *[None] * (width - len(cells))]
 
     def rows() -> Iterator[tuple[int, Cells]]:
         for number, cells in grid():
@@ -87,10 +119,81 @@ def grid_table(
                     f"Row {number} of {name} has {len(cells)} cells, but the table has {width} columns. "
                     "In CSV, a text that holds the separator needs quotes around it."
                 )
-            yield number, [*cells[:width], *[None] * (width - len(cells))]
+            yield number, padded(cells)
 
     notices = (f"left out {row_count(position)} above the header.",) if position else ()
-    return Table(name, format, (*names, *[""] * (width - len(names))), rows, notices)
+    notices += (f"the header has {size} rows.",) if subheader and not header_rows else ()
+    header = tuple(map(as_string, padded(names)))
+    return Table(name, format, header, rows, notices, subheader=[*map(padded, subheader)], doubt=doubt)
+
+
+def _survey_header(top: Sequence[Cells]) -> tuple[int, int] | None:
+    """Return the position and the size of a header of several rows, if no data row could look like them."""
+    widest = 0
+    for position, cells in enumerate(top[:_MAX_TITLE_ROWS][: len(top) - 1]):
+        if len(non_blank(cells)) <= widest:  # Only a narrower row above a header is its title.
+            continue
+        widest = len(non_blank(cells))
+        for size in 2, 3:  # Qualtrics ends its header with a row of {"ImportId":"QID1"}.
+            last = top[position : position + size][-1]
+            if any(re.match(r"""\{["']ImportId["']:""", as_string(cell)) for cell in last):
+                return position, size
+        if _is_second_header(cells, top[position + 1], top[position + 2 :]):
+            return position, 2
+    return None
+
+
+def _is_second_header(first: Cells, second: Cells, below: Sequence[Cells]) -> bool:
+    pairs = [(name_key(as_string(a)), name_key(as_string(b))) for a, b in zip_longest(first, second)]
+    if _has_number(first) or [*map(as_string, first)] == [*map(as_string, second)]:
+        return False
+    # SurveyMonkey puts the kind of each answer below its question, and nothing below the respondent's id.
+    kinds = {kind for _, kind in pairs}
+    if "openendedresponse" in kinds or (
+        pairs[0][0].endswith("id") and not pairs[0][1] and "response" in kinds
+    ):
+        return True
+    # Qualtrics puts a label below each name: "Start Date" below "StartDate", or a translation of it.
+    echoes = {name for name, label in pairs if name == label != ""}
+    is_qualtrics = any(name == "responseid" for name, _ in pairs)
+    if _has_number(second) or not (echoes or is_qualtrics):
+        return False
+    columns = _filled_columns(second, below)
+    if any(label_key(cell) in profile.counts for cell, profile in columns):
+        return False
+    above_numbers = sum(profile.is_numeric for _, profile in columns)
+    return "responseid" in echoes or above_numbers >= (1 if echoes else 2)
+
+
+def _doubt_of_second_row(numbered: Sequence[tuple[int, Cells]]) -> str | None:
+    """Return why the row below a header may be a part of it, if it is like no other row."""
+    if len(numbered) < 3 or _has_number(numbered[1][1]):
+        return None
+    (_, header), (number, second), *others = numbered
+    columns = _filled_columns(second, [cells for _, cells in others])
+    classes = [(cell, profile) for cell, profile in columns if profile.is_categorical]
+    if not classes or any(label_key(cell) in profile.counts for cell, profile in classes) or second == header:
+        return None
+    odd = [cell for cell, profile in columns if profile.is_numeric and _has_number([*profile.counts])]
+    odd += [cell for cell, _ in classes if cell.endswith(("?", ":")) or name_key(cell) == "response"]
+    if any(re.fullmatch(r"Q\d[\w.]*", as_string(name)) for name in header):
+        odd += [cell for cell, _ in classes]
+    if not odd:
+        return None
+    return (
+        f"row {number} may be a second row of the header, since {odd[0][:40]!r} is unlike the rest of its "
+        "column. If it is, add --header-rows 2. If it is not, add --header-rows 1."
+    )
+
+
+def _has_number(cells: Cells) -> bool:
+    return any(re.search(r"\d", text) and not count_words(text) for text in map(as_string, cells))
+
+
+def _filled_columns(row: Cells, below: Sequence[Cells]) -> list[tuple[str, ColumnProfile]]:
+    """Return each cell of the row that is not blank, with the profile of the cells below it."""
+    columns = zip(row, zip_longest(*below), strict=False)
+    return [(as_string(cell).strip(), ColumnProfile(rest)) for cell, rest in columns if not is_blank(cell)]
 
 
 def named_header(top: Sequence[Cells], expected: Sequence[str]) -> int | None:
@@ -118,34 +221,41 @@ def _recurs(top: Sequence[Cells], row: Cells, column: int) -> bool:
     return any(other[column : column + 1] == row[column : column + 1] and other != row for other in top)
 
 
-def _header_by_content(name: str, numbered: list[tuple[int, Cells]], expected: Sequence[str]) -> int | None:
-    """The first full row is the header if it is unlike the rows below it."""
-    top = [cells for _, cells in numbered]
-    position = next((at for at, cells in enumerate(top[:_MAX_TITLE_ROWS]) if len(non_blank(cells)) > 1), 0)
-    first = [as_string(cell).strip() for cell in top[position]]
-    if len(first) > 1 and non_blank(first) == [
-        str(column) for column in range(max(2, len(non_blank(first))))
-    ]:
-        return position  # As pandas writes columns that have no names.
-    if set(non_blank(first)) & {name for name in expected if not name.isdecimal()}:
-        return position
-    below = [ColumnProfile(column) for column in zip_longest(*top[position + 1 :])]
-    columns = [(cell, profile) for cell, profile in zip(first, below, strict=False) if not is_blank(cell)]
+def _header_by_content(
+    name: str, numbered: list[tuple[int, Cells]], position: int, expected: Sequence[str]
+) -> tuple[int | None, str | None]:
+    """Return `position` if its row is unlike those below it, or else any reason to doubt that it is data."""
+    number, cells = numbered[position]
+    first = non_blank(as_string(cell).strip() for cell in cells)
+    if len(cells) > 1 and first == [str(column) for column in range(max(2, len(first)))]:
+        return position, None  # As pandas writes columns that have no names.
+    if set(first) & {name for name in expected if not name.isdecimal()}:
+        return position, None
+    columns = _filled_columns(cells, [cells for _, cells in numbered[position + 1 :]])
     if any(not count_words(cell) or label_key(cell) in profile.counts for cell, profile in columns):
-        return None
-    if any(profile.is_numeric for _, profile in columns):
-        return position
+        return None, None
+    signs = _signs_of_names(columns)
+    if signs > 1 or any(profile.is_numeric for _, profile in columns):
+        return position, None
     texts = [(count_words(cell), profile) for cell, profile in columns if profile.mean_words >= 2]
     is_short = bool(texts) and all(words == 1 or words < min(4, *profile.words) for words, profile in texts)
     if not any(profile.is_categorical for _, profile in columns):
-        is_short = is_short and (len(first) > 1 or texts[0][0] == 1)  # A lone "Loved it" is a text.
-        return position if is_short and all(words < min(profile.words) for words, profile in texts) else None
+        is_short = is_short and (len(cells) > 1 or texts[0][0] == 1)  # A lone "Loved it" is a text.
+        is_short = is_short and all(words < min(profile.words) for words, profile in texts)
+        return position if is_short else None, None
     if is_short:
-        return position
-    if any(name.isdecimal() for name in expected):
-        return None
+        return position, None
+    shown = listing(cell[:40] for cell in first)
+    if not signs and any(name.isdecimal() for name in expected):
+        return None, f"row {number} ({shown}) is read as data. If it is a header, add --header-rows 1."
     raise InputError(
-        f"Cannot tell whether row {numbered[position][0]} of {name} is a header "
-        f"({listing(cell[:40] for cell in non_blank(first))}). If it is, give the columns' names to --text "
-        "and --label. If it is not, give their numbers."
+        f"Cannot tell whether row {number} of {name} is a header ({shown}). If it is, add --header-rows 1. "
+        "If it is not, add --header-rows 0."
     )
+
+
+def _signs_of_names(columns: Sequence[tuple[str, ColumnProfile]]) -> int:
+    """Return how many cells end as columns' names do, as in "Product Name". 0 unless all are that short."""
+    if any(count_words(cell) > 3 for cell, _ in columns):
+        return 0
+    return sum(name_key(re.split(r"[\s_]", cell)[-1]) in NAME_ENDINGS for cell, _ in columns)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from clozekit.errors import InputError, listing
 from clozekit.io.label_sets import has_several, is_indicator
 from clozekit.io.labels import parsed_list
 from clozekit.io.layout.columns import ColumnFinder
@@ -19,11 +20,21 @@ def label_columns(
 
     With `classes_known`, from a model or a train split, the labels need not repeat.
     """
+    if len(finder.given_labels) > 1 and not finder.options.multi_label:
+        raise InputError(
+            f"Columns {listing(column + 1 for column in finder.given_labels)} of {finder.table.name} are all "
+            f"{finder.options.label!r}. Give one's number, or add --multi-label to read them all."
+        )
     if finder.given_labels:
         return finder.given_labels
     free = finder.free(finder.table.label_columns, texts)
     found = _by_name(finder, free)
+    are_repeats = (
+        bool(found) and len(finder.repeats(found[0])) > 1 and {*found} <= {*finder.repeats(found[0])}
+    )
     if finder.options.multi_label:
+        if are_repeats:
+            return finder.repeats(found[0])
         indicators = _indicators(finder, free)
         # A class may be called "topic" or "emotion", as label columns are.
         if len(indicators) > 1 and set(found) <= set(indicators):
@@ -40,6 +51,7 @@ def label_columns(
         advice = " If each is a class's 0/1 column, add --multi-label." * (
             len(_indicators(finder, found)) > 1
         )
+        advice = " To read them all, add --multi-label." if are_repeats else advice
         raise finder.ambiguous("label", found, advice)
     if required and not found:
         raise finder.missing("label", texts)

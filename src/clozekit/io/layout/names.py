@@ -31,6 +31,8 @@ INDEXES = {"id", "idx", "index", "row", "unnamed0"}
 AUDIT_COLUMN, AUDIT_MARK = "audit", "random"
 """The column in which `suggest` and the page mark the rows that they drew at random, and the mark."""
 KNOWN_NAMES = set().union(*PAIRS, *TEXTS, *LABELS, INDEXES)
+NAME_ENDINGS = KNOWN_NAMES | {"code", "group", "kind", "name", "subject", "summary", "title", "type"}
+"""The last words of many columns' names."""
 _PREDICTED = ("prediction", "confidence", "needs_review", "runner_up", "reason", "words", "examples")
 _FINDINGS = ("doubt", "suspect", "row")
 """What `check` and `evaluate` write after their predictions."""

@@ -181,6 +181,12 @@ def _cats(record: Record) -> Record:
     return {"cats": {str(pair.get("label")): pair.get("value") for pair in pairs} or record["cats"] or None}
 
 
+def _early_doccano(record: Record) -> Record:
+    """Spans are passed on whole, to be refused as labels."""
+    are_spans = lookup(record, "annotations.start_offset") is not None
+    return {"label": lookup(record, "annotations" if are_spans else "annotations.label")}
+
+
 def _is_doccano(records: Sequence[Record]) -> bool:
     return all(isinstance(records[0].get(name), list) for name in ("label", "Comments"))
 
@@ -212,11 +218,7 @@ EXPORTS = [
         lambda records: "external_id" in records[0] and any(map(_feedback_responses, records)),
         lambda row: _submitted(_feedback_responses(row)),
     ),
-    Export(
-        "doccano",
-        _has("annotations", "annotation_approver"),
-        lambda row: {"label": lookup(row, "annotations.label")},
-    ),
+    Export("doccano", _has("annotations", "annotation_approver"), _early_doccano),
     # doccano gives an empty list to the rows that nobody has read yet.
     Export("doccano", _is_doccano, lambda row: {"label": row["label"] or None}),
     Export("spaCy or doccano", _has_cats, _cats),

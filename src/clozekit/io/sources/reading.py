@@ -76,6 +76,8 @@ def read_file(
         columns, corrections = typed.labels, typed.corrections
     else:
         columns, corrections = label_columns(finder, texts.columns, bool(fields), needs_labels), []
+    if table.doubt and table.has_header and non_blank(finder.rows[0][column] for column in columns):
+        raise InputError(f"{table.name}: {table.doubt}")
     references = [table.reference(column) for column in columns]
     source = f"label from column{'s' * (len(columns) > 1)} {listing(references)}"
     source += f", corrected in {listing(map(table.reference, corrections))}" if corrections else ""
@@ -91,7 +93,7 @@ def read_file(
     row_texts = {number: texts.read(number, cells) for number, cells in rows.items()}
     if options.multi_label and len(columns) == 1:
         rows = joined_verdicts(rows, row_texts, columns[0], table.name)
-    given = _label_cells(table, rows, columns, headers)
+    given = _label_cells(finder, rows, columns, headers)
     given = typed.corrected(given, rows) if typed else given
     several = [number for number in rows if has_several(given[number]) and all(row_texts[number])]
     multi_label = options.multi_label or len(columns) > 1 or bool(several)
@@ -162,7 +164,7 @@ def read_texts(path: Path, options: ReadOptions, fields: tuple[str, ...] = ()) -
 
 
 def log_notices(table: Table) -> None:
-    for notice in table.notices:
+    for notice in filter(None, [*table.notices, table.doubt]):
         log.warning("%s: %s", table.name, notice)
 
 
@@ -189,12 +191,16 @@ def _with_header(table: Table, texts: Texts, label_columns: Sequence[int]) -> Ta
 
 
 def _label_cells(
-    table: Table, rows: dict[int, Cells], columns: Sequence[int], headers: set[int]
+    finder: ColumnFinder, rows: dict[int, Cells], columns: Sequence[int], headers: set[int]
 ) -> dict[int, Any]:
     """Each row's label, list of labels or `Unlabelled`. The rows in `headers` repeat the header."""
+    table = finder.table
     if len(columns) == 1:
         column = [cells[columns[0]] for cells in rows.values()]
         return dict(zip(rows, label_cells(column, table.class_names.get(columns[0], ())), strict=True))
+    if columns and {*columns} <= {*finder.repeats(min(columns))}:
+        lists = [non_blank(cells[column] for column in columns) or None for cells in rows.values()]
+        return dict(zip(rows, label_cells(lists), strict=True))
     return {
         number: None if number in headers else marked_classes(table, number, cells, columns)
         for number, cells in rows.items()
@@ -209,7 +215,10 @@ def _log_skipped(table: Table, skipped: dict[str, list[int]]) -> None:
 
 def _warn_of_extra_cells(table: Table, rows: dict[int, Cells], used: Sequence[int]) -> None:
     """Cells to the right of the header's last name are often the rest of a badly quoted text."""
-    end = 1 + max([*used, *(column for column, name in enumerate(table.header) if name)])
+    named = (
+        column for names in (table.header, *table.subheader) for column, name in enumerate(names) if name
+    )
+    end = 1 + max([*used, *named])
     if table.has_header and (numbers := [number for number, cells in rows.items() if non_blank(cells[end:])]):
         log.warning(
             "%s: ignored the cells that %s (%s) put in columns with no name.",

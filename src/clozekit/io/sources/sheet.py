@@ -181,6 +181,7 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
         ReadOptions(
             text=tuple(str(table.reference(column)) for column in texts.columns),
             label=str(table.reference(label_column)),
+            header_rows=1 + len(table.subheader),
             join=texts.join,
             multi_label=options.multi_label or bool(reading and reading.examples.is_multi_label),
         ),
@@ -196,7 +197,7 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
 def _texts_alone(texts: Texts) -> Texts:
     rows = [(number, [cells[column] for column in texts.columns]) for number, cells in texts.table.rows()]
     header = tuple(texts.table.header[column] for column in texts.columns)
-    table = replace(texts.table, header=header, rows=lambda: iter(rows), schema=None)
+    table = replace(texts.table, header=header, rows=lambda: iter(rows), schema=None, subheader=())
     return replace(texts, table=table, columns=range(len(header)))
 
 

@@ -55,7 +55,7 @@ class SavedFile:
         rows = dict(table.rows())
         cells = {number: {at: rows[number][at] for at in columns} for number, columns in changed.items()}
         own = (self.sheet.label_column, *range(len(self.sheet.table.header), len(table.header)))
-        cells[min(rows) - 1] = {at: table.header[at] for at in own}
+        cells[min(rows) - len(table.header_rows())] = {at: table.header[at] for at in own}
         if self._title is not None:
             from clozekit.io.formats.xlsx_cells import write_cells
 
