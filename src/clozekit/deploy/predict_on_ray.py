@@ -28,13 +28,13 @@ from clozekit.deploy.predict import (
     write_predictions,
 )
 from clozekit.deploy.ray_connection import connected
-from clozekit.errors import InputError, first_line
+from clozekit.errors import InputError, first_line, listing
 from clozekit.io.formats.text_file import extension
 from clozekit.io.table import ReadOptions
 from clozekit.progress import log
 from clozekit.saving.loading import load
 
-_TABLES = (".parquet", ".csv", ".tsv", ".jsonl")
+_TABLES = (".parquet", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx")
 _RETRIES = 3
 _MOST_CPUS_BY_DEFAULT = 4
 
@@ -91,17 +91,18 @@ def _targets(path: Path, out: Path | None) -> dict[Path, Path | None]:
         return {path: out / path.name if out and is_folder else out}
     if out is None or out.is_file() or out.resolve().is_relative_to(path.resolve()):
         raise InputError(f"{path} is a folder, so --out must name another folder, outside it.")
-    names = _table_names(path)
-    if strangers := sorted(set(_table_names(out)) - set(names)):
+    names = [name for name in _file_names(path) if extension(name) in _TABLES]
+    if others := [str(name) for name in _file_names(path) if extension(name) not in _TABLES]:
+        log.warning(f"{path}: left out {listing(others, most=5)}. Only {', '.join(_TABLES)} files are read.")
+    if strangers := sorted({name for name in _file_names(out) if extension(name) in _TABLES} - set(names)):
         raise InputError(f"{out} holds {strangers[0]}, whose rows would mix with these. Name another folder.")
     return {path / name: out / name for name in names}
 
 
-def _table_names(folder: Path) -> list[Path]:
-    """Spark and the like keep files of their own under names that start with "_" or "."."""
+def _file_names(folder: Path) -> list[Path]:
+    """Spark and the like keep files of their own under names that start with "_" or ".", and Excel "~$"."""
     names = (file.relative_to(folder) for file in sorted(folder.rglob("*")) if file.is_file())
-    visible = (name for name in names if not any(part.startswith(("_", ".")) for part in name.parts))
-    return [name for name in visible if extension(name) in _TABLES]
+    return [name for name in names if not any(part.startswith(("_", ".", "~$")) for part in name.parts)]
 
 
 def _answers(

@@ -40,7 +40,7 @@ def write_sheet(
             yield number, [*cells, *found, number]
 
     header = table.header + free_names((*names, "row"), table.header)
-    sheet = replace(table, header=header, rows=rows, schema=None)
+    sheet = replace(table, header=header, rows=rows)
     write_table(prepared_for(sheet, target), target, verbatim)
 
 

@@ -160,6 +160,7 @@ def _refuse_objects(cells: Sequence[Any], numbers: Sequence[int], name: str) -> 
 
 def _merged(cells: Sequence[Any], name: str) -> list[str]:
     """Each class takes its commonest spelling."""
+    cells = [float(cell) if isinstance(cell, float) else cell for cell in cells]  # In JSON, 1.50 is 1.5.
     typed = [cell if isinstance(cell, str) else as_text(cell) for cell in cells]
     classes = defaultdict(list)
     for spelling, _ in Counter(typed).most_common():

@@ -2,11 +2,12 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, time
+from decimal import Decimal
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from clozekit.labels import Label
 from clozekit.text import normalised
@@ -87,6 +88,50 @@ class GivenOptions:
         )
 
 
+class Shown(str):
+    """A spreadsheet's cell as it is shown, where something else is stored: "00042" for 42.
+
+    A formula with no saved value shows nothing, and stores its text.
+    """
+
+    stored: object
+
+    @classmethod
+    def of(cls, text: str, stored: object) -> Self:
+        cell = cls(text)
+        cell.stored = stored
+        return cell
+
+
+class JsonNumber(float):
+    """A number that remembers its spelling, which may have more digits than a float."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+    def __repr__(self) -> str:
+        return self.spelling
+
+    @property
+    def fits_float(self) -> bool:
+        return math.isfinite(self) and len(Decimal(self.spelling).as_tuple().digits) <= 17
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a CSV file or a worksheet was saved, so that a copy of it opens and looks the same."""
+
+    separator: str = ","
+    line_end: str = "\n"
+    bom: bool = False
+    sheet: str = "Predictions"
+    widths: Mapping[int, float] = field(default_factory=dict)
+    number_formats: Mapping[int, Sequence[tuple[int, str]]] = field(default_factory=dict)
+    """By column, each row in which the format changes, and the new format."""
+    merged: Collection[tuple[int, int]] = ()
+    """The row and the column of each cell that is merged with the one above it."""
+
+
 @dataclass(frozen=True)
 class Table:
     """A file's rows, unchanged and all as wide as `header`. It holds none of them in memory."""
@@ -99,7 +144,12 @@ class Table:
     notices: tuple[str, ...] = ()
     """What to tell the user about how the file was read."""
     schema: Any = None
-    """The Arrow schema, where the file has one."""
+    """The Arrow schema to write, once the table is prepared for a Parquet file."""
+    arrow: Callable[[], Iterator[Any]] | None = None
+    """Starts a pass over a Parquet file's own columns, as Arrow tables. Python's types hold less."""
+    style: Style = Style()
+    edited: frozenset[int] = frozenset()
+    """The columns whose cells are no longer the file's."""
     class_names: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """By column, the names that the file gives its integer labels."""
     splits: tuple[str, ...] = ()
@@ -116,6 +166,16 @@ class Table:
     @property
     def has_header(self) -> bool:
         return any(self.header)
+
+    def in_memory(self) -> Self:
+        """Return a table that outlasts its file, and whose rows can be written in any order."""
+        rows = list(self.rows())
+        if self.arrow is None:
+            return replace(self, rows=lambda: iter(rows))
+        import pyarrow as pa
+
+        whole = pa.concat_tables(self.arrow())
+        return replace(self, rows=lambda: iter(rows), arrow=lambda: iter([whole]))
 
     def header_rows(self) -> list[Cells]:
         """Return the header and its further rows, which are blank above any columns that were added."""
@@ -168,10 +228,27 @@ def as_string(cell: object) -> str:
     if is_blank(cell):
         return ""
     if isinstance(cell, list | dict):
-        return json.dumps(cell, ensure_ascii=False, default=as_string)
+        return as_json(cell)
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     return cell.isoformat() if isinstance(cell, date | time) else str(cell)
+
+
+def as_json(cell: object) -> str:
+    """Any cell as valid JSON, which has no NaN and no infinite number."""
+    if isinstance(cell, dict):
+        pairs = zip(map(as_json, map(str, cell)), map(as_json, cell.values()), strict=True)
+        return f"{{{', '.join(map(': '.join, pairs))}}}"
+    if isinstance(cell, list | tuple):
+        return f"[{', '.join(map(as_json, cell))}]"
+    if isinstance(cell, JsonNumber):
+        return cell.spelling
+    if isinstance(cell, float) and not math.isfinite(cell):
+        return "null" if math.isnan(cell) else f'"{json.dumps(cell)}"'
+    return _ENCODER.encode(cell)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=as_string)
 
 
 def as_text(cell: object) -> str:

@@ -1,9 +1,9 @@
 """Writes a `Table` row by row, in the format that the target's extension names."""
 
 import csv
-import json
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,12 +11,12 @@ from types import SimpleNamespace
 from clozekit import atomic
 from clozekit.errors import InputError
 from clozekit.io.formats.text_file import extension, is_gzipped, open_text
-from clozekit.io.table import Table, as_string, is_blank
+from clozekit.io.table import Cells, Shown, Table, as_json, as_string
 from clozekit.progress import log
 from clozekit.text import is_formula, printable, without_formula
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_TEXT_FORMATS = (*_SEPARATORS, ".json", ".jsonl", ".ndjson")
+_DELIMITED = (".csv", ".tsv")
+_TEXT_FORMATS = (*_DELIMITED, ".json", ".jsonl", ".ndjson")
 _LONE_SURROGATES = "backslashreplace"
 """A lone surrogate has no UTF-8 form, so it is written as the escape that JSON gave it."""
 
@@ -38,7 +38,7 @@ def check_target(target: Path, source: Path) -> None:
 
 
 def holds_lists(target: Path | None) -> bool:
-    return target is not None and extension(target) not in (*_SEPARATORS, ".xlsx")
+    return target is not None and extension(target) not in (*_DELIMITED, ".xlsx")
 
 
 def prepared_for(table: Table, target: Path | None) -> Table:
@@ -59,6 +59,8 @@ def write_table(table: Table, target: Path | None, verbatim: bool = False) -> No
 
     In a CSV or TSV file, a cell that a spreadsheet would run is marked as text, unless `verbatim`.
     """
+    if table.format.startswith("xlsx") and (target is None or extension(target) != ".xlsx"):
+        table = _with_formulas_as_text(table)
     if target is None:
         with atomic.write_errors_explained("standard output"):
             _print(table, verbatim)
@@ -73,17 +75,30 @@ def write_table(table: Table, target: Path | None, verbatim: bool = False) -> No
 
             write_parquet(table, draft)
         else:
-            with open_text(draft, "w", is_gzipped(target), encoding="utf-8", errors=_LONE_SURROGATES) as file:
+            encoding = "utf-8-sig" if table.style.bom and extension(target) in _DELIMITED else "utf-8"
+            with open_text(
+                draft, "w", is_gzipped(target), encoding=encoding, errors=_LONE_SURROGATES
+            ) as file:
                 file.writelines(_lines(table, extension(target), verbatim))
 
 
+def _with_formulas_as_text(table: Table) -> Table:
+    """A formula with no saved value would leave no trace outside a workbook."""
+
+    def shown(cells: Cells) -> Cells:
+        return [cell.stored if isinstance(cell, Shown) and not cell else cell for cell in cells]
+
+    return replace(table, rows=lambda: ((number, shown(cells)) for number, cells in table.rows()))
+
+
 def _lines(table: Table, kind: str, verbatim: bool) -> Iterator[str]:
-    if kind not in _SEPARATORS:
+    if kind not in _DELIMITED:
         return _json_array(table) if kind == ".json" else (f"{line}\n" for line in _objects(table))
+    separator, line_end = "\t" if kind == ".tsv" else table.style.separator, table.style.line_end
     if verbatim:
-        return delimited_lines(_strings(table), _SEPARATORS[kind])
+        return delimited_lines(_strings(table), separator, line_end)
     rows = _strings(table, "Each now starts with an apostrophe. To keep them, add --verbatim or write .xlsx.")
-    return delimited_lines((map(without_formula, row) for row in rows), _SEPARATORS[kind])
+    return delimited_lines((map(without_formula, row) for row in rows), separator, line_end)
 
 
 def _print(table: Table, verbatim: bool) -> None:
@@ -108,17 +123,16 @@ def _strings(table: Table, formula_advice: str | None = None) -> Iterator[list[s
         )
 
 
-def delimited_lines(rows: Iterable[Iterable[str]], separator: str) -> Iterator[str]:
+def delimited_lines(rows: Iterable[Iterable[str]], separator: str, line_end: str = "\n") -> Iterator[str]:
     # With `str` as the file's `write`, `writerow` returns the line. CRLF makes it quote cells that hold a CR.
     line = csv.writer(SimpleNamespace(write=str), delimiter=separator, lineterminator="\r\n").writerow
-    return (line(row).removesuffix("\r\n") + "\n" for row in rows)
+    return (line(row).removesuffix("\r\n") + line_end for row in rows)
 
 
 def _objects(table: Table) -> Iterator[str]:
-    keys = table.distinct_names()
-    for _, cells in table.rows():
-        values = (None if isinstance(cell, float) and is_blank(cell) else cell for cell in cells)
-        yield json.dumps(dict(zip(keys, values, strict=True)), ensure_ascii=False, default=as_string)
+    is_own = table.format.startswith("JSON") and len(set(table.header)) == len(table.header)
+    keys = table.header if is_own else table.distinct_names()  # A JSON row's key may be empty.
+    return (as_json(dict(zip(keys, cells, strict=True))) for _, cells in table.rows())
 
 
 def _json_array(table: Table) -> Iterator[str]:

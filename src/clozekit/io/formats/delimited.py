@@ -14,7 +14,7 @@ from clozekit.errors import InputError
 from clozekit.io import limits
 from clozekit.io.formats.text_file import TextFile, extension
 from clozekit.io.layout.header import ColumnProfile, grid_table, named_header
-from clozekit.io.table import Cells, ReadOptions, Table, non_blank
+from clozekit.io.table import Cells, ReadOptions, Style, Table, non_blank
 
 # If two separators fit equally well, the earlier wins. The comma is last because prose often holds one.
 _SEPARATORS = {"\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars", ",": "CSV"}
@@ -44,7 +44,10 @@ def delimited_table(file: TextFile, expected: Sequence[str], options: ReadOption
     notices = _check_single_quotes(file, expected, dialect) if quote is None else ()
     grid = partial(_records, file, dialect, advise=True)
     table = grid_table(file.name, format, grid, expected, options.header_rows)
-    return replace(table, notices=table.notices + notices)
+    is_csv = separator in ";|" or (separator == "\t" and extension(file.path) == ".csv")
+    line_end = "\r\n" if file.head.partition("\n")[0].endswith("\r") else "\n"
+    style = Style(separator if is_csv else ",", line_end, file.needs_bom)
+    return replace(table, notices=table.notices + notices, style=style)
 
 
 def _quoting(quote: str | None) -> Dialect:

@@ -13,13 +13,13 @@ from clozekit.io.formats.text_file import TextFile, extension
 from clozekit.io.layout.header import grid_table
 from clozekit.io.layout.names import KNOWN_NAMES, name_key
 from clozekit.io.nested.paths import as_list, lookup
-from clozekit.io.table import Cells, ReadOptions, Table
+from clozekit.io.table import Cells, JsonNumber, ReadOptions, Table
 
 Items = Iterator[tuple[int, Any]]
 
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 _SPLITS = {"train", "test", "dev", "val", "valid", "validation"}
-_DECODER = json.JSONDecoder(strict=False)
+_DECODER = json.JSONDecoder(strict=False, parse_float=JsonNumber)
 _SPACE = re.compile(r"\s*")
 _AFTER_ITEM = re.compile(r"\s*([,\]])")
 

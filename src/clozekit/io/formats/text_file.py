@@ -1,5 +1,6 @@
 """A text file, perhaps gzipped, that can be read more than once."""
 
+import codecs
 import gzip
 import re
 import zlib
@@ -91,6 +92,14 @@ class TextFile:
         """Enough of the start to tell the format."""
         with self.open() as file:
             return file.read(1 << 18)
+
+    @property
+    def needs_bom(self) -> bool:
+        """Whether a UTF-8 copy needs one to open as this file does. Without it, Excel reads a code page."""
+        if codecs.lookup(self.encoding).name not in ("utf-8", "utf-8-sig"):
+            return True
+        with open_text(self.path, "r", is_gzipped(self.path), encoding="utf-8") as file:
+            return file.read(1) == "\N{BYTE ORDER MARK}"
 
     def _check_archive(self) -> None:
         """Unpack the file to check its size, because the size in a gzip trailer wraps at 4 GB."""

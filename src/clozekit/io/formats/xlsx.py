@@ -5,28 +5,50 @@ import re
 import warnings
 import zipfile
 import zlib
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import date, time, timedelta
-from functools import partial
-from itertools import chain
+from dataclasses import replace
+from datetime import date, datetime, time, timedelta
+from functools import cache, partial
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
+from xml.etree.ElementTree import Element
 
 import openpyxl
-from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell import Cell, WriteOnlyCell
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.formula.translate import Translator
+from openpyxl.utils import get_column_letter
+from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+from openpyxl.worksheet.cell_range import CellRange, MultiCellRange
 from openpyxl.writer.excel import ExcelWriter
 
 from clozekit.atomic import write_errors_explained
 from clozekit.errors import InputError, first_line, listing, unknown
 from clozekit.io import limits
 from clozekit.io.layout.header import grid_table, named_header
-from clozekit.io.table import Cells, ReadOptions, Table, as_string, sample
+from clozekit.io.table import (
+    Cells,
+    JsonNumber,
+    ReadOptions,
+    Shown,
+    Style,
+    Table,
+    as_string,
+    non_blank,
+    sample,
+)
 
 # Excel spells the characters that XML cannot hold as _x000D_ and the like; openpyxl leaves them so.
 _ESCAPED = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")
 _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+
+_NO_VALUES = (
+    "some formulas have no saved value, so they count as blank. Save it in a spreadsheet to get them."
+)
 
 MAX_ROWS = 1_048_576
 MAX_CELL_CHARACTERS = 32_767
@@ -45,15 +67,29 @@ def open_sheet(path: Path, options: ReadOptions, expected: Sequence[str]) -> Ite
         with closing(book):
             sheet = _data_sheet(book, path, expected) if title is None else _named_sheet(book, title)
             name = f"sheet {sheet.title!r} of {path}" if len(book.worksheets) > 1 else str(path)
-            grid = partial(_grid, sheet, path)
-            yield grid_table(
-                name,
-                "xlsx",
-                grid,
-                expected,
-                options.header_rows,
-                max((len(cells) for _, cells in grid()), default=0),
+            parser = _Parser(sheet)
+            width, height = 0, 0
+            for number, cells in parser.grid(path):
+                width, height = max(width, len(cells)), number
+            table = grid_table(
+                name, "xlsx", partial(_grid, sheet, path), expected, options.header_rows, width
             )
+            notices = table.notices + ((_NO_VALUES,) if parser.lacks_values else ())
+            yield _unmerged(replace(table, notices=notices, style=parser.style(width, height)))
+
+
+def _unmerged(table: Table) -> Table:
+    """Return the table with a merged cell's value in each of its rows, other than those that are blank."""
+    merged = table.style.merged
+
+    def rows() -> Iterator[tuple[int, Cells]]:
+        above: Cells = [None] * len(table.header)
+        for number, cells in table.rows():
+            above = [above[at] if (number, at) in merged else cell for at, cell in enumerate(cells)]
+            filled = [value if cell is None else cell for cell, value in zip(cells, above, strict=True)]
+            yield number, filled if non_blank(cells) else cells
+
+    return replace(table, rows=rows) if merged else table
 
 
 def _named_sheet(book: Any, title: str) -> Any:
@@ -80,18 +116,79 @@ def _data_sheet(book: Any, path: Path, expected: Sequence[str]) -> Any:
 
 
 def _grid(sheet: Any, path: Path) -> Iterator[tuple[int, Cells]]:
-    """Stops at the last cell and the last row in use, since formatting often runs further."""
-    sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
-    last = 0
-    with _reporting_damage(path):
-        for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-            cells = [_unescaped(value) if isinstance(value, str) else value for value in values]
-            while cells and cells[-1] is None:
-                cells.pop()
-            if cells:
-                yield from ((empty, [None]) for empty in range(last + 1, number))
-                yield number, cells
-                last = number
+    return _Parser(sheet).grid(path)
+
+
+class _Parser(WorkSheetParser):
+    """One pass over a worksheet. openpyxl's own has no merged cells, and either values or formulas."""
+
+    def __init__(self, sheet: Any) -> None:
+        book = sheet.parent
+        super().__init__(
+            None, sheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
+        )
+        self.sheet, self.lacks_values = sheet, False
+        self.formats: dict[int, list[tuple[int, str]]] = defaultdict(list)
+        self.format_of = cache(lambda style: ReadOnlyCell(sheet, 1, 1, None, style_id=style).number_format)
+
+    def grid(self, path: Path) -> Iterator[tuple[int, Cells]]:
+        """Stops at the last cell and the last row in use, since formatting often runs further."""
+        last = 0
+        with _reporting_damage(path), self.sheet._get_source() as self.source:
+            for number, cells in self.parse():
+                if values := {each["column"]: each["value"] for each in cells if each["value"] is not None}:
+                    yield from ((empty, [None]) for empty in range(last + 1, number))
+                    yield number, [values.get(column + 1) for column in range(max(values))]
+                    last = number
+
+    def parse_cell(self, element: Element) -> dict[str, Any]:
+        cell = super().parse_cell(element)
+        if cell["value"] is None:
+            # A formula whose saved value is an empty text has the type "str".
+            if cell["data_type"] != "str" and element.find(FORMULA_TAG) is not None:
+                formula = self.parse_formula(element)
+                cell["value"], self.lacks_values = Shown.of("", getattr(formula, "text", formula)), True
+            else:
+                return cell
+        number_format, changes = self.format_of(cell["style_id"] or 0), self.formats[cell["column"] - 1]
+        if not changes or changes[-1][1] != number_format:
+            changes.append((cell["row"], number_format))
+        return cell | {"value": _shown(cell["value"], number_format)}
+
+    def style(self, width: int, height: int) -> Style:
+        """Return what a whole pass has shown, for the columns and the rows in use."""
+        widths = {
+            column: float(each["width"])
+            for each in self.column_dimensions.values()
+            for column in range(int(each["min"]) - 1, min(int(each["max"]), width))
+            if "width" in each
+        }
+        merged = {
+            (row, each.min_col - 1)
+            for each in (self.merged_cells.mergeCell if self.merged_cells else ())
+            for row in range(each.min_row + 1, min(each.max_row, height) + 1)
+        }
+        return Style(sheet=self.sheet.title, widths=widths, number_formats=self.formats, merged=merged)
+
+
+def _shown(value: object, number_format: str) -> object:
+    """Return a value as the sheet shows it, where that rounds nothing."""
+    if type(value) is str:
+        return _unescaped(value)
+    if isinstance(value, datetime) and value.time() == time():
+        return value if "h" in re.sub(r'\[.*?\]|".*?"', "", number_format.lower()) else value.date()
+    if isinstance(value, timedelta) and value >= timedelta():
+        hours, rest = divmod(value, timedelta(hours=1))
+        return Shown.of(f"{hours}{str(rest)[1:]}", value)
+    # Zeros with perhaps some text between them, as in 00000 or "AB"\-000.
+    if type(value) is int and value >= 0 and re.fullmatch(r'(0|[-() ]|\\[^0]|"[^"0]*")+', number_format):
+        first, *pieces = re.sub(r'\\(.)|"', r"\1", number_format).split("0")
+        if pieces:
+            digits = str(value).zfill(len(pieces))
+            extra = len(digits) - len(pieces)
+            text = first + digits[:extra] + "".join(map(str.__add__, digits[extra:], pieces))
+            return value if text == str(value) else Shown.of(text, value)
+    return value
 
 
 def _unescaped(text: str) -> str:
@@ -134,23 +231,54 @@ def check_fits(table: Table) -> None:
 
 def write_sheet(table: Table, path: Path) -> None:
     book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("Predictions")
+    sheet = book.create_sheet(table.style.sheet)
+    for column, width in table.style.widths.items():
+        sheet.column_dimensions[get_column_letter(column + 1)].width = width
     # Left to the garbage collector after an error, the sheet or the archive would print a traceback.
     with write_errors_explained(gettempdir()), closing(sheet):  # openpyxl keeps the sheet there at first.
-        for cells in chain(table.header_rows(), (cells for _, cells in table.rows())):
-            sheet.append([_cell(sheet, value) for value in cells])
+        for names in table.header_rows():
+            sheet.append([_cell(sheet, name) for name in names])
+        merged: dict[tuple[int, int], int] = {}  # By a merged cell's last row and its column, its first row.
+        previous = None
+        for position, (number, cells) in enumerate(table.rows(), 2 + len(table.subheader)):
+            row = [_cell(sheet, _stored(sheet, cell, number, position)) for cell in cells]
+            for at in range(len(row)):
+                if at in table.edited:
+                    continue
+                if previous == number - 1 and (number, at) in table.style.merged:
+                    row[at], merged[position, at] = None, merged.pop((position - 1, at), position - 1)
+                elif row[at] is not None and (changes := table.style.number_formats.get(at)):
+                    row[at].number_format = changes[bisect(changes, number, key=lambda each: each[0]) - 1][1]
+            sheet.append(row)
+            previous = number
+        sheet.merged_cells = MultiCellRange(
+            [CellRange(None, at + 1, first, at + 1, last) for (last, at), first in merged.items()]
+        )
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         ExcelWriter(book, archive).save()
 
 
+def _stored(sheet: Any, cell: object, number: int, position: int) -> object:
+    """Return what to store for a cell of row `number`, which is now row `position`.
+
+    A formula that might now mean other cells than it did is kept as text.
+    """
+    if not isinstance(cell, Shown) or not isinstance(formula := cell.stored, str):
+        return cell.stored if isinstance(cell, Shown) else cell
+    rows = set(re.findall(r"\b[A-Z]{1,3}(\$?\d+)\b(?!\()", formula))
+    if re.search(r"[!\[]", formula) or not (position == number or rows == {str(number)}):
+        return formula
+    return WriteOnlyCell(sheet, Translator(formula, f"A{number}").translate_formula(f"A{position}"))
+
+
 def _cell(sheet: Any, value: Any) -> Any:
-    if isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None:
+    if isinstance(value, Cell):
         return value
+    is_time = isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None
+    is_float = value.fits_float if isinstance(value, JsonNumber) else isinstance(value, float)
     # Excel keeps 15 digits, so a longer id survives only as text.
-    if (isinstance(value, int) and abs(value) < 10**15) or (
-        isinstance(value, float) and math.isfinite(value)
-    ):
-        return value
+    if is_time or (isinstance(value, int) and abs(value) < 10**15) or (is_float and math.isfinite(value)):
+        return WriteOnlyCell(sheet, float(value) if is_float else value)
     if not (text := as_string(value)):
         return None
     cell = WriteOnlyCell(sheet, _escaped(text))

@@ -53,4 +53,4 @@ def _with_columns(
                 row[column] = new.get(header[column])
             yield number, row
 
-    return replace(table, header=header, rows=rows), columns
+    return replace(table, header=header, rows=rows, edited=table.edited.union(written)), columns

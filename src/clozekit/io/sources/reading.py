@@ -172,8 +172,8 @@ def _non_blank_rows(
     path: Path, options: ReadOptions, fields: tuple[str, ...]
 ) -> tuple[Table, dict[int, Cells]]:
     with open_tables(path, options) as table_with:
-        table = table_with(fields)
-        rows = [(number, cells) for number, cells in table.rows() if not all(map(is_blank, cells))]
+        table = table_with(fields).in_memory()
+    rows = [(number, cells) for number, cells in table.rows() if not all(map(is_blank, cells))]
     if not rows:
         raise InputError(f"{table.name} has no rows.")
     names = options.column_names([*fields, *filter(None, [options.trained_label])])

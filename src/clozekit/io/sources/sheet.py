@@ -104,19 +104,12 @@ class Sheet:
 
 def _with_column(table: Table, at: int, name: str, column: Mapping[int, object]) -> Table:
     """The table with these cells, by row number, in its column `at` or in a new last column."""
-    schema = table.schema
-    if schema is not None:
-        import pyarrow as pa
-
-        filled = non_blank(column.values())
-        kind = pa.array(filled).type if filled else pa.string()
-        schema = pa.schema([*list(schema)[:at], (name, kind), *list(schema)[at + 1 :]])
     rows = []
     for number, cells in table.rows():
-        own = None if schema or at == len(cells) else cells[at]
+        own = None if at == len(cells) else cells[at]
         rows.append((number, [*cells[:at], column.get(number, own), *cells[at + 1 :]]))
     header = (*table.header[:at], name, *table.header[at + 1 :])
-    return replace(table, header=header, rows=lambda: iter(rows), schema=schema)
+    return replace(table, header=header, rows=lambda: iter(rows), edited=table.edited | {at})
 
 
 def read_sheet(path: Path, options: ReadOptions) -> Sheet:
@@ -127,9 +120,8 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
     if path == STANDARD_INPUT or (path.exists() and not path.is_file() and not path.is_dir()):
         raise InputError("Labels need a file to belong to, and this is a pipe. Save it as a file first.")
     with open_tables(path, options) as table_with:
-        own = table_with(())
-        own_rows = list(own.rows())
-    table = flattened(replace(own, rows=lambda: iter(own_rows)), options.column_names())
+        own = table_with(()).in_memory()
+    table = flattened(own, options.column_names())
     filled = [cells for _, cells in table.rows() if non_blank(cells)]
     if not filled:
         raise InputError(f"{table.name} has no rows.")
@@ -197,7 +189,7 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
 def _texts_alone(texts: Texts) -> Texts:
     rows = [(number, [cells[column] for column in texts.columns]) for number, cells in texts.table.rows()]
     header = tuple(texts.table.header[column] for column in texts.columns)
-    table = replace(texts.table, header=header, rows=lambda: iter(rows), schema=None, subheader=())
+    table = Table(texts.table.name, texts.table.format, header, lambda: iter(rows))
     return replace(texts, table=table, columns=range(len(header)))
 
 
@@ -208,7 +200,6 @@ def _with_label_column(texts: Texts, references: list[str | int], name: str) -> 
     """
     table = texts.table
     header, rows = list(table.header), list(table.rows())
-    schema = table.schema if table.schema is not None and len(table.schema) == len(header) else None
     if len(references) == 1:
         column = [table.reference(each) for each in range(len(header))].index(references[0])
     else:
@@ -217,4 +208,4 @@ def _with_label_column(texts: Texts, references: list[str | int], name: str) -> 
     if not table.has_header:
         named = {} if texts.join else dict(zip(texts.columns, texts.fields, strict=True))
         header = [(named | {column: "label"}).get(at, f"column_{at + 1}") for at in range(len(header))]
-    return replace(table, header=tuple(header), rows=lambda: iter(rows), schema=schema), column
+    return replace(table, header=tuple(header), rows=lambda: iter(rows)), column

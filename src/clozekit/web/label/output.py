@@ -183,7 +183,7 @@ def _extended(sheet: Sheet, source: Sheet, texts: set[str]) -> Sheet:
         cells = dict(zip(names, ours[number], strict=True))
         rows.append((rows[-1][0] + 1, [cells.get(name) for name in sheet.table.distinct_names()]))
         added[rows[-1][0]] = source.rows[number]
-    table = replace(sheet.table, rows=lambda: iter(rows), schema=None)
+    table = replace(sheet.table, rows=lambda: iter(rows), arrow=None)
     return replace(sheet, table=table, rows=sheet.rows | added)
 
 

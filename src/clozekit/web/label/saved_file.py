@@ -14,11 +14,10 @@ from clozekit.errors import InputError
 from clozekit.io import limits
 from clozekit.io.formats.text_file import extension, is_gzipped, open_text
 from clozekit.io.sources.sheet import Sheet, read_sheet
-from clozekit.io.table import Table, as_string, is_blank
+from clozekit.io.table import Style, Table, as_string, is_blank
 from clozekit.io.writing import delimited_lines, prepared_for, write_table
 from clozekit.text import without_formula
 
-_OWN_WORKSHEET = "Predictions"
 _SEPARATORS = ",;\t|"
 _CODE_PAGE = "cp1252"
 """What Excel saves a CSV file in, in western Europe and the Americas."""
@@ -76,7 +75,8 @@ class SavedFile:
     def _labelled_worksheet(self, titles: list[str]) -> tuple[str, Sheet]:
         """The one that was written, or if that has another name now, the one with the most of its texts."""
         sheets, errors = {}, []
-        for title in [_OWN_WORKSHEET] if _OWN_WORKSHEET in titles else titles:
+        own = [title for title in (self._source.table.style.sheet, Style.sheet) if title in titles]
+        for title in own[:1] or titles:
             try:
                 sheets[title] = read_sheet(self._path, replace(self._options, sheet=title))
             except InputError as error:
@@ -114,7 +114,7 @@ class SavedFile:
 
     def _write_grid(self, target: Path) -> None:
         with open_text(target, "w", is_gzipped(target), encoding=self._encoding) as file:
-            file.writelines(delimited_lines(self._grid, self._separator))
+            file.writelines(delimited_lines(self._grid, self._separator, self._source.table.style.line_end))
 
 
 def _top(text: str) -> list[str]:
