@@ -228,7 +228,11 @@ def test_formulas_with_no_saved_value_are_kept(copy, workbook, caplog, title):
 def test_a_merged_cell_is_for_all_of_its_rows_and_stays_merged(copy):
     source = SAMPLES / "merged.xlsx"
     for path in source, copy(source, ".csv"), copy(source):
-        assert read_examples(path, ReadOptions(label="category")).counts() == {"billing": 4, "bug": 4, "delivery": 4}
+        assert read_examples(path, ReadOptions(label="category")).counts() == {
+            "billing": 4,
+            "bug": 4,
+            "delivery": 4,
+        }
     assert cells_of(path, 2) == cells_of(source, 2)
 
 

@@ -121,7 +121,7 @@ def grid_table(
                 )
             yield number, padded(cells)
 
-    notices = (f"left out {row_count(position)} above the header.",) if position else ()
+    notices: tuple[str, ...] = (f"left out {row_count(position)} above the header.",) if position else ()
     notices += (f"the header has {size} rows.",) if subheader and not header_rows else ()
     header = tuple(map(as_string, padded(names)))
     return Table(name, format, header, rows, notices, subheader=[*map(padded, subheader)], doubt=doubt)
