@@ -49,6 +49,12 @@ def embedder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def decoder(tmp_path_factory):
+    """The folder of a tiny Llama with a chat template, and random weights in bf16."""
+    return tiny.save_decoder(tmp_path_factory.mktemp("tiny-llama"), dtype="bfloat16")
+
+
+@pytest.fixture(scope="session")
 def entailment(tmp_path_factory):
     """The folder of a tiny DeBERTa for entailment, with random weights."""
     outputs = {0: "contradiction", 1: "ENTAILMENT", 2: "neutral"}

@@ -28,7 +28,7 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def checkout(model, entailment, tmp_path, monkeypatch):
+def checkout(model, entailment, decoder, tmp_path, monkeypatch):
     """A folder like the repository's, where the hub's names are folders that hold the tiny model."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for name in (
@@ -40,6 +40,7 @@ def checkout(model, entailment, tmp_path, monkeypatch):
     ):
         shutil.copytree(model, tmp_path / name)
     shutil.copytree(entailment, tmp_path / "MoritzLaurer/deberta-v3-base-zeroshot-v2.0")
+    shutil.copytree(decoder, tmp_path / "HuggingFaceTB/SmolLM2-135M-Instruct")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     for each in registry.methods, registry.views:

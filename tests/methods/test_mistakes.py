@@ -76,10 +76,10 @@ def test_mistakes(refused, message, mistake):
 
 
 def test_a_model_of_another_kind_is_refused_by_its_configuration(refused, tmp_path):
-    from transformers import GPT2Config
+    from transformers import T5Config
 
-    GPT2Config().save_pretrained(tmp_path)
-    refused("not a masked language model but a gpt2", model=tmp_path)
+    T5Config().save_pretrained(tmp_path)
+    refused("not a masked language model but a t5", model=tmp_path)
 
 
 def test_an_encoder_without_its_mlm_head_is_refused(make, tmp_path):

@@ -1,5 +1,6 @@
 """Tiny models and a toy task, built on the spot."""
 
+import json
 import random
 import string
 from pathlib import Path
@@ -85,6 +86,56 @@ def save_model(folder, kind="roberta", **changes):
     build_model(kind, tokenizer, **changes).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)
+
+
+CHAT_TEMPLATE = (
+    "{% for message in messages %}<|start|>{{ message.role }}\n{{ message.content }}<|end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
+
+
+def save_decoder(folder, kind="llama", chat=True, dtype="float32", **changes):
+    """A decoder with a tokenizer of GPT-2's kind, in which each of WORDS is one token after a space."""
+    import torch
+    import transformers
+
+    state = json.loads(byte_tokenizer().backend_tokenizer.to_str())["model"]
+    tokenizer = transformers.GPT2Tokenizer(
+        vocab=state["vocab"],
+        merges=list(map(tuple, state["merges"])),
+        eos_token="<|end|>",
+        extra_special_tokens=["<|start|>"],
+        chat_template=CHAT_TEMPLATE if chat else None,
+    )
+    shape = SHAPE | {"num_key_value_heads": 2, "max_position_embeddings": 2048, "initializer_range": 0.1}
+    ids = {f"{name}_token_id": tokenizer.eos_token_id for name in ("pad", "bos", "eos")}
+    config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer), **ids | shape | changes)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def log_probabilities(folder, prompts, answers):
+    """Each answer's, after each prompt, from plain Transformers in fp32 on the two strings joined."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+
+    @torch.no_grad()
+    def score(prompt, answer):
+        start, ids = (
+            len(tokenizer(prompt).input_ids),
+            tokenizer(prompt + answer, return_tensors="pt").input_ids,
+        )
+        return (
+            model(ids).logits[0, start - 1 : -1].log_softmax(1).gather(1, ids[0, start:, None]).sum().item()
+        )
+
+    return [[score(prompt, answer) for answer in answers] for prompt in prompts]
 
 
 def cloze_prompt(backbone, tokens):

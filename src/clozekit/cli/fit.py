@@ -33,6 +33,9 @@ def fit(
     class_weight: o.ClassWeight = None,
     no_unlabelled: o.NoUnlabelled = False,
     overwrite: o.Overwrite = False,
+    include_base: Annotated[
+        bool, Option("--include-base", help="Copy a frozen decoder's weights into the saved model.")
+    ] = False,
     predicted_by: Annotated[
         list[str] | None,
         Option(
@@ -77,6 +80,7 @@ def fit(
         descriptions=o.parse_descriptions(describe),
         use_unlabelled=not no_unlabelled,
         overwrite=overwrite,
+        include_base=include_base,
         later=data[1:],
         predicted_by=predicted_by or (),
     )

@@ -18,7 +18,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 SavedModel = Annotated[str, Argument(metavar="DIR", help="A saved model's folder, or its id on the hub.")]
 Model = Annotated[
-    str | None, Option("--model", help=f"A masked LM's hub name or folder. Default: {DEFAULT_MODEL}.")
+    str | None, Option("--model", help=f"A language model's hub name or folder. Default: {DEFAULT_MODEL}.")
 ]
 Device = Annotated[
     str | None, Option("--device", help="cpu, cuda, cuda:N or mps. Default: the best there is.")

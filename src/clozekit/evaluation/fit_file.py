@@ -66,6 +66,7 @@ def fit_and_save(
     descriptions: dict[str, str],
     use_unlabelled: bool,
     overwrite: bool = True,
+    include_base: bool = False,
     later: Sequence[str] = (),
     predicted_by: Sequence[str] = (),
 ) -> Fitted:
@@ -116,7 +117,7 @@ def fit_and_save(
     _check_guessed_column(data, getattr(estimator, "accuracy_", None), source)
     if data.joined_columns:
         estimator.joined_columns_ = [str(column) for column in data.joined_columns]
-    save(estimator, out, label_column=options.label)
+    save(estimator, out, options.label, include_base)
     return Fitted(estimator, rows, unlabelled, parts)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -14,9 +15,11 @@ from clozekit.methods.base.prompt_classifier import PromptClassifier
 from clozekit.methods.base.settings import number
 from clozekit.models.backbone import Backbone
 from clozekit.models.batch import Batch
-from clozekit.models.networks.cloze import ClassWords
+from clozekit.models.networks.cloze import ClassWords, written_scores
 from clozekit.models.networks.prompt import Prompt, words_in
 from clozekit.models.objective import Labelled
+from clozekit.models.task import Task
+from clozekit.progress import log
 from clozekit.runtime.tokens import Encoded, Role
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import Verbalizer
@@ -92,10 +95,26 @@ class DartPrompt(Prompt):
 
     @torch.no_grad()
     def _nearest_words(self, vectors: Tensor, table: Tensor) -> list[list[str]]:
+        table = table.float()
         lengths, nearest = table.norm(dim=1).clamp(1e-9), []
         for block in vectors.split(512):  # Thousands of classes by the whole vocabulary would take gigabytes.
             nearest += self.backbone.ordinary_words(block @ table.T / lengths).topk(3).indices.tolist()
         return [[self.pattern.pieces.decode(i) for i in ids] for ids in nearest]
+
+
+class CausalDartPrompt(DartPrompt):
+    """A decoder's, with no fluency loss. A class scores its words, plus what its vector has learnt."""
+
+    written_vectors: Tensor
+
+    def __init__(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> None:
+        super().__init__(backbone, pattern, verbalizer, fluency_weight=0.0)
+        self.tokens = verbalizer.tokens
+        self.register_buffer("written_vectors", self.label_vectors.detach().clone())
+
+    def logits_and_vectors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        scores, states = written_scores(self.backbone, batch, self.tokens, self._vectors(batch))
+        return scores + self.class_logits(states) - F.linear(states, self.written_vectors), states
 
 
 def hide_some_text(row: Encoded, mask_id: int) -> Encoded:
@@ -131,7 +150,7 @@ class DartClassifier(PromptClassifier):
         The learning rate of the prompt's vectors.
     fluency_weight : float, default=1.0
         The weight of the fluency loss, which asks that masked tokens of a text be likely only beside the
-        right class.
+        right class. A decoder trains without it.
 
     Attributes
     ----------
@@ -154,5 +173,14 @@ class DartClassifier(PromptClassifier):
     prompt_learning_rate: float = number(1e-4, at_least=0.0)
     fluency_weight: float = number(1.0, at_least=0.0)
 
+    accepts_decoders: ClassVar[bool] = True
+
     def make_prompt(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> DartPrompt:
+        if backbone.is_decoder:
+            return CausalDartPrompt(backbone, pattern, verbalizer)
         return DartPrompt(backbone, pattern, verbalizer, self.fluency_weight)
+
+    def _checked_task(self, task: Task) -> Task:
+        if task.is_causal and self.fluency_weight:
+            log.warning("A decoder cannot fill in masked tokens, so dart trains without its fluency loss.")
+        return task

@@ -21,7 +21,7 @@ class FirstTokenScorer(Prompt):
 
     def __init__(self, backbone: Backbone, pattern: Pattern, classes: int) -> None:
         super().__init__(backbone, pattern)
-        width = backbone.model.config.hidden_size
+        width = backbone.model.config.get_text_config().hidden_size
         hidden, output = nn.Linear(width, width), nn.Linear(width, classes)
         for layer in (hidden, output):
             nn.init.normal_(layer.weight, std=0.02)
@@ -38,12 +38,12 @@ class FirstTokenScorer(Prompt):
 @inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
 class FineTuneClassifier(TrainedClassifier):
-    """A new classification head on the first token, with no prompt. All weights train.
+    """A new classification head on the first token, or a decoder's last, with no prompt. All weights train.
 
     Parameters
     ----------
     model : str or path, default="FacebookAI/roberta-base"
-        A model like BERT or RoBERTa: a hub name or a folder. It needs no masked LM head.
+        An encoder like RoBERTa, or a decoder: a hub name or a folder. It needs no masked LM head.
 
     References
     ----------
@@ -58,6 +58,7 @@ class FineTuneClassifier(TrainedClassifier):
     """
 
     needs_mlm_head: ClassVar[bool] = False
+    accepts_decoders: ClassVar[bool] = True
 
     def restore_network(self, state: dict[str, Any]) -> FirstTokenScorer:
         network = FirstTokenScorer(state["backbone"], state["pattern"], len(self.classes_))

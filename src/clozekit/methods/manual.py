@@ -1,6 +1,7 @@
 """A written prompt, as in LM-BFF: the paper's Manual."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.methods.base.prompt_classifier import PromptClassifier
@@ -26,3 +27,5 @@ class ManualPromptClassifier(PromptClassifier):
     >>> clf.fit(["A joy.", "A bore."], ["positive", "negative"]).predict(["A wonderful film."])[0]
     'positive'
     """
+
+    accepts_decoders: ClassVar[bool] = True

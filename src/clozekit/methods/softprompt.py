@@ -65,7 +65,7 @@ class VectorPromptClassifier(PromptClassifier):
 
     def initial_triggers(self, backbone: Backbone) -> list[int]:
         """Return masks that hold the vectors' places, so that a long text is cut to leave them room."""
-        return [backbone.tokenizer.mask_token_id] * self.prompt_length
+        return [backbone.tokenizer.mask_token_id or 0] * self.prompt_length
 
     def make_prompt(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> SoftPrompt:
         return SoftPrompt(backbone, pattern, verbalizer)
@@ -99,6 +99,9 @@ class SoftPromptClassifier(VectorPromptClassifier):
 
     prompt_length: int = number(20, at_least=0)
     learning_rate: float = 3e-3
+
+    accepts_decoders: ClassVar[bool] = True
+    freezes_model: ClassVar[bool] = True
 
     def train_prompt(self, prompt: Prompt, examples: Labelled, held_out: Labelled | None) -> Curve:
         """Start the vectors from the label words and common words, and train them."""

@@ -13,8 +13,7 @@ from clozekit.errors import InputError
 from clozekit.labels import Label
 from clozekit.methods.base.classifier import Classifier
 from clozekit.methods.base.docstrings import inherit_docs
-from clozekit.methods.base.inputs import single_labels, unlabelled_task
-from clozekit.models.checkpoint import check_model
+from clozekit.methods.base.inputs import single_labels, unlabelled_task, with_checked_model
 from clozekit.models.networks.cloze import CentredPrompt
 from clozekit.models.task import Task
 from clozekit.progress import log
@@ -72,6 +71,8 @@ class ZeroShotClassifier(Classifier):
     verbalizer: Mapping[Any, str | Sequence[str]] | None = None
     calibrate: bool = True
 
+    accepts_decoders: ClassVar[bool] = True
+    freezes_model: ClassVar[bool] = True
     note: ClassVar[str] = "It uses the training rows' texts and the classes' names, but no row's label."
 
     def fit(self, X: Texts, y: Labels | None = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -120,8 +121,7 @@ class ZeroShotClassifier(Classifier):
         task = unlabelled_task(self, X, class_array(classes, sources[source]), sample_weight)
         if not task.given_words and not names_as_words(classes):
             raise InputError("The labels are only numbers or codes, not words. Give a verbalizer.")
-        check_model(self.model)
-        return task
+        return with_checked_model(self, task)
 
     def _why_no_review(self) -> str:
         return (

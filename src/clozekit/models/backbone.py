@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,8 @@ from torch.nn import functional as F
 from clozekit.data.examples import Row
 from clozekit.errors import InputError, listing
 from clozekit.models.batch import Batch
-from clozekit.models.checkpoint import load_model, load_tokenizer
+from clozekit.models.causal import CausalForwardPass, Tokens, prompts_of
+from clozekit.models.checkpoint import BaseModel, is_causal, load_model, load_tokenizer
 from clozekit.models.fast.architectures import MODEL_TYPES, first_position, is_known
 from clozekit.models.fast.kernels import SAMPLE_TEXT
 from clozekit.models.fast.packed import PackedForwardPass
@@ -45,6 +46,9 @@ class Backbone(nn.Module):
         Its tokenizer.
     """
 
+    base: BaseModel | None = None
+    """Where its weights came from, if they are frozen and a saved model need not copy them."""
+
     def __init__(
         self,
         model: "PreTrainedModel",
@@ -66,15 +70,21 @@ class Backbone(nn.Module):
         return cls(load_model(name, needs_mlm_head), load_tokenizer(name), hardware)
 
     @property
+    def is_decoder(self) -> bool:
+        return isinstance(self.forward_pass, CausalForwardPass)
+
+    @property
     def kind(self) -> str:
-        """What the model ends in: "masked_lm", "classifier", or for no head at all "encoder"."""
+        """What the model is: "masked_lm", "decoder", "classifier", or with no head at all "encoder"."""
+        if self.is_decoder:
+            return "decoder"
         if self.model.base_model is self.model:
             return "encoder"
         return "classifier" if type(self.model).__name__.endswith("SequenceClassification") else "masked_lm"
 
     @property
     def longest_input(self) -> int:
-        positions = getattr(self.model.config, "max_position_embeddings", None) or 512
+        positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or 512
         return min(positions - first_position(self.model), self.tokenizer.model_max_length)
 
     # The forward pass.
@@ -104,6 +114,15 @@ class Backbone(nn.Module):
         """
         with self.hardware.forward_pass():
             return self.forward_pass.features(batch, vectors).float()
+
+    def answer_scores(
+        self, batch: Batch, answers: Sequence[Tokens], vectors: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """For a decoder: each answer's log-probability in each row's answer slot, and the rows' `states`."""
+        with self.hardware.forward_pass():
+            return cast(CausalForwardPass, self.forward_pass).scores(
+                prompts_of(batch, vectors), answers, vectors
+            )
 
     def token_states(self, batch: Batch) -> Sequence[Tensor]:
         """The last layer at every token, for each row."""
@@ -184,7 +203,7 @@ class Backbone(nn.Module):
         if not self.forward_pass.has_plain_decoder:
             return F.one_hot(ids, self.model.config.vocab_size).float(), no_bias
         decoder, subset = self.model.get_output_embeddings(), self.forward_pass.word_subset
-        vectors = subset(ids) if subset else F.embedding(ids, decoder.weight)
+        vectors = subset(ids) if subset else F.embedding(ids, decoder.weight).float()
         return vectors, no_bias if decoder.bias is None else decoder.bias[ids]
 
     def word_logits(self, features: Tensor, bias: bool = True) -> Tensor:
@@ -193,7 +212,7 @@ class Backbone(nn.Module):
         if not self.forward_pass.has_plain_decoder:
             return features
         decoder = self.model.get_output_embeddings()
-        return F.linear(features, decoder.weight, decoder.bias if bias else None)
+        return F.linear(features, decoder.weight.float(), decoder.bias if bias else None)
 
     def ordinary_words(self, scores: Tensor) -> Tensor:
         """Scores over the vocabulary, with special tokens and the table's spare rows ruled out."""
@@ -263,6 +282,8 @@ def _choose_forward_pass(
     if hardware.precision == "int8":
         raise InputError(f"The precision int8 is for {listing(MODEL_TYPES)} models, not {kind!r}.")
     mend_transformers_attention(model, hardware.device)
+    if is_causal(model.config):
+        return CausalForwardPass.of(model, hardware)
     return PaddedForwardPass.of(model, tokenizer.pad_token_id or 0)
 
 

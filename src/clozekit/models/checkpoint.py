@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from threading import RLock
@@ -23,8 +24,42 @@ if TYPE_CHECKING:
 ModelAndTokenizer = tuple["PreTrainedModel", "PreTrainedTokenizerBase"]
 _SUGGESTION = "Choose one such as FacebookAI/roberta-base"
 _OR_FINETUNE = "or the method finetune, which needs no such head"
+_OR_CAUSAL = "or a method that takes a decoder: finetune, manual, zeroshot, softprompt or dart"
 _TRANSFORMERS = RLock()
 """Transformers patches global state while it loads a model, so threads take turns."""
+
+
+@dataclass(frozen=True)
+class BaseModel:
+    """Where a frozen model's weights are, so that a saved model can name them instead of copying them."""
+
+    name: str
+    """A hub name, or a folder's absolute path."""
+    revision: str
+
+    @classmethod
+    def of(cls, name: Name) -> "BaseModel":
+        return cls(str(Path(name).resolve()) if is_folder(name) else os.fspath(name), model_revision(name))
+
+    @property
+    def is_local(self) -> bool:
+        return Path(self.name).is_absolute()
+
+    @property
+    def is_there(self) -> bool:
+        """Whether a folder still holds the same files. The hub keeps every revision."""
+        return not self.is_local or (is_folder(self.name) and model_revision(self.name) == self.revision)
+
+    def load(self, is_causal: bool) -> "PreTrainedModel":
+        if not self.is_there:
+            raise InputError(
+                f"The saved model needs its base model in {self.name}, which has gone or changed. Put it "
+                "back, or fit again with --include-base."
+            )
+        options = {} if self.is_local else {"revision": self.revision}
+        if is_causal:
+            return _load_weights("AutoModelForCausalLM", self.name, dtype="auto", **options)[0]
+        return _load_weights("AutoModelForMaskedLM", self.name, **options)[0]
 
 
 def load_model(name: Name, needs_mlm_head: bool = True) -> "PreTrainedModel":
@@ -41,11 +76,32 @@ def load_model(name: Name, needs_mlm_head: bool = True) -> "PreTrainedModel":
     return model
 
 
-def load_tokenizer(name: Name) -> "PreTrainedTokenizerBase":
+def load_tokenizer(name: Name, needs_mask: bool = True) -> "PreTrainedTokenizerBase":
     tokenizer = _load_tokenizer(name)
-    if tokenizer.mask_token_id is None:
+    if needs_mask and tokenizer.mask_token_id is None:
         raise InputError(f"The model {name} has no tokenizer with a mask token. {_SUGGESTION}.")
     return tokenizer
+
+
+def load_decoder(name: Name, frozen: bool = True) -> ModelAndTokenizer:
+    """A causal LM and its tokenizer. Weights that will train are in fp32, and frozen ones as stored."""
+    tokenizer = _load_tokenizer(name)
+    model, missing = _load_weights("AutoModelForCausalLM", name, dtype="auto" if frozen else torch.float32)
+    if missing:
+        raise cannot_load(name, f"its weights lack {min(missing)}. Choose another.")
+    return model, tokenizer
+
+
+def is_decoder(name: Name) -> bool:
+    """Whether the configuration is that of a causal LM, such as GPT-2 or Llama."""
+    return is_causal(_config(name)[0])
+
+
+def is_causal(config: "PreTrainedConfig") -> bool:
+    """BERT and its kin have a causal variant too, and are not counted."""
+    kind = type(config)
+    is_other = kind in transformers.MODEL_FOR_MASKED_LM_MAPPING or config.is_encoder_decoder
+    return not is_other and kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
 
 
 def load_embedder(name: Name, subfolder: str = "") -> ModelAndTokenizer:
@@ -113,9 +169,14 @@ def embedder_config(name: Name, subfolder: str = "") -> "PreTrainedConfig":
     return config
 
 
-def check_model(name: Name, needs_mlm_head: bool = True) -> None:
+def check_model(name: Name, needs_mlm_head: bool = True, method: str = "blend") -> None:
     """Refuse what the configuration alone shows to be no masked LM, before any weights download."""
     config, is_encoder = _config(name)
+    if is_causal(config):
+        raise InputError(
+            f"{method} needs a masked language model, but {name} is a decoder ({config.model_type}). "
+            f"{_SUGGESTION}, {_OR_CAUSAL}."
+        )
     made_as = config.architectures or []
     has_other_head = any(kind.endswith(("Classification", "QuestionAnswering")) for kind in made_as)
     if not is_encoder or (has_other_head and needs_mlm_head):
@@ -166,11 +227,12 @@ def _load_weights(
 ) -> tuple["PreTrainedModel", list[str]]:
     """The model, and the names of the weights that its files lack."""
     with explained(name):
-        find_weights(name, subfolder)
-        options |= _pinned(name, subfolder)
+        if "revision" not in options:
+            find_weights(name, subfolder)
+        options = {"dtype": torch.float32} | _pinned(name, subfolder) | options
         with quiet_transformers():
             model, report = getattr(transformers, auto_class).from_pretrained(
-                os.fspath(name), dtype=torch.float32, output_loading_info=True, **options
+                os.fspath(name), output_loading_info=True, **options
             )
     if is_folder(name):
         # The weights are memory-mapped, and a folder's files may change, unlike those in the hub's cache.

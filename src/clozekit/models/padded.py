@@ -18,7 +18,7 @@ from clozekit.models.forward import ForwardPass
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-_HOOKS = RLock()
+HOOKS = RLock()
 """A pass puts hooks on the model for its own batch, which a pass in another thread must not meet."""
 
 
@@ -32,7 +32,7 @@ class PaddedForwardPass(ForwardPass):
         return replace(trial, has_plain_decoder=trial._ends_in_one_linear_layer())
 
     def states(self, batch: Batch, vectors: Tensor | None) -> Tensor:
-        with _HOOKS, self._embedding_as(batch, vectors):
+        with HOOKS, self._embedding_as(batch, vectors):
             return self.model.base_model(**self._inputs(batch))[0][_places(batch, batch.wanted)]
 
     def lower_and_last_states(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -43,7 +43,7 @@ class PaddedForwardPass(ForwardPass):
     def features(self, batch: Batch, vectors: Tensor | None) -> Tensor:
         """What the output embeddings are applied to. With no plain decoder, the logits themselves."""
         inputs, wanted = self._inputs(batch), _places(batch, batch.wanted)
-        with _HOOKS, self._embedding_as(batch, vectors):
+        with HOOKS, self._embedding_as(batch, vectors):
             if self.has_plain_decoder:
                 return self._decoder_input(inputs, wanted)
             return self.model(**inputs).logits[wanted]
@@ -52,7 +52,7 @@ class PaddedForwardPass(ForwardPass):
         return self.model(**self._inputs(batch)).logits
 
     def word_vectors(self, ids: Tensor) -> Tensor:
-        with _HOOKS:
+        with HOOKS:
             return super().word_vectors(ids)
 
     def _inputs(self, batch: Batch) -> dict[str, Tensor]:

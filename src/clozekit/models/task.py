@@ -14,6 +14,7 @@ from clozekit.data.splits import hold_out
 from clozekit.errors import InputError
 from clozekit.memory import require_memory
 from clozekit.models.backbone import Backbone
+from clozekit.models.checkpoint import BaseModel, load_decoder
 from clozekit.models.hardware import Hardware
 from clozekit.models.objective import MULTI_LABEL, SINGLE_LABEL, Labelled, Objective
 from clozekit.templates.pattern import Pattern
@@ -58,6 +59,10 @@ class Task:
     """A short text for each class, for a view to compare rows with. None where the labels are only codes."""
     holds_out: bool = True
     """Whether `split` keeps rows back to stop training by. There is no need if nothing trains."""
+    is_causal: bool = False
+    """Whether the estimator's model is a decoder."""
+    freezes_model: bool = False
+    """Whether the method leaves the pretrained weights as they are."""
     max_length: int
     max_windows: int = 1
     hardware: Hardware
@@ -76,7 +81,7 @@ class Task:
         return MULTI_LABEL if self.examples.is_multi_label else SINGLE_LABEL
 
     def load(self, model: str | os.PathLike[str], needs_mlm_head: bool = True) -> Backbone:
-        """A `Backbone` with a fresh copy of a masked LM, on the fit's device and in its precision.
+        """A `Backbone` with a fresh copy of a language model, on the fit's device and in its precision.
 
         Parameters
         ----------
@@ -85,7 +90,11 @@ class Task:
         needs_mlm_head : bool, default=True
             False lets in a checkpoint whose masked LM head is missing.
         """
-        return Backbone.load(model, self.hardware, needs_mlm_head)
+        if not self.is_causal:
+            return Backbone.load(model, self.hardware, needs_mlm_head)
+        backbone = Backbone(*load_decoder(model, self.freezes_model), self.hardware)
+        backbone.base = BaseModel.of(model) if self.freezes_model else None
+        return backbone
 
     def pattern(self, backbone: Backbone, triggers: Sequence[int] = ()) -> Pattern:
         """The `Pattern` of the estimator's template, for one model.
@@ -106,7 +115,13 @@ class Task:
             )
         longest = min(self.max_length, backbone.longest_input)
         return Pattern(
-            backbone.tokenizer, self.fields, longest, self.template, triggers, max_windows=self.max_windows
+            backbone.tokenizer,
+            self.fields,
+            longest,
+            self.template,
+            triggers,
+            max_windows=self.max_windows,
+            is_causal=backbone.is_decoder,
         )
 
     def split(self, pattern: Pattern) -> tuple[Labelled, Labelled | None]:

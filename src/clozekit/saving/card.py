@@ -88,7 +88,7 @@ def model_card(estimator: Any, method: str) -> str:
 def licences(estimator: Any) -> str:
     """Return a Markdown table of the pretrained models that an estimator holds, with their licences."""
     lines = [
-        "It holds the weights of these models, or parts of them, so their licences apply to it.\n",
+        "It holds or needs the weights of these models, or parts of them, so their licences apply to it.\n",
         "| Model | Licence, by its own card |\n|---|---|",
     ]
     for name in _base_models(estimator):

@@ -7,6 +7,7 @@ Only the kinds below can be stored, so reading them back runs no code from the f
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,14 @@ from clozekit import registry
 from clozekit.blend.views.view import View
 from clozekit.errors import InputError
 from clozekit.models.backbone import Backbone
-from clozekit.models.checkpoint import load_embedder, load_sequence_classifier, quiet_transformers
+from clozekit.models.checkpoint import (
+    BaseModel,
+    load_decoder,
+    load_embedder,
+    load_sequence_classifier,
+    load_tokenizer,
+    quiet_transformers,
+)
 from clozekit.models.hardware import Hardware
 from clozekit.models.hub import LOCAL_PATH, is_hub_name
 from clozekit.saving.manifest import TENSORS
@@ -33,9 +41,13 @@ _MODEL_SETTINGS = ("model", "embedder", "entailment", "generator")
 
 
 class Packer:
-    """`pack` sets a value's tensors and models aside, and `write` stores all of those."""
+    """`pack` sets a value's tensors and models aside, and `write` stores all of those.
 
-    def __init__(self) -> None:
+    A backbone that has a `base` is only named, unless `include_base`.
+    """
+
+    def __init__(self, include_base: bool = False) -> None:
+        self._include_base = include_base
         self._tensors: dict[str, Tensor] = {}
         self._folders: dict[Backbone, str] = {}
         self._tokenizers: dict[str, Tokenizer] = {}
@@ -77,7 +89,7 @@ class Packer:
             case np.ndarray():
                 return {"$objects": self.pack(value.tolist(), place)}
             case Backbone():
-                return {"$backbone": {"folder": self._folder(value, place), "kind": value.kind}}
+                return {"$backbone": self._backbone(value, place)}
             case Pattern():
                 return {"$pattern": {"folder": self._tokenizer_folder(value, place), **value.state()}}
             case Tokenizer():
@@ -107,9 +119,11 @@ class Packer:
     def write(self, folder: Path) -> None:
         with quiet_transformers():
             for backbone, name in self._folders.items():
-                backbone.model.save_pretrained(
-                    folder / name, state_dict=_compact(backbone.model.state_dict())
-                )
+                if backbone.base and not self._include_base:
+                    backbone.model.config.save_pretrained(folder / name)
+                else:
+                    weights = _compact(backbone.model.state_dict())
+                    backbone.model.save_pretrained(folder / name, state_dict=weights)
                 backbone.tokenizer.save_pretrained(folder / name)
         for file, tokenizer in self._tokenizers.items():
             (folder / file).write_text(tokenizer.to_str(), encoding="utf-8")
@@ -119,12 +133,20 @@ class Packer:
     def unpacker(self) -> "Unpacker":
         """One that reads what was set aside, with the same models in memory."""
         backbones = {name: backbone for backbone, name in self._folders.items()}
-        return Unpacker(self._tensors, lambda name, _: backbones[name], self._tokenizers.__getitem__)
+        return Unpacker(
+            self._tensors, lambda stored: backbones[stored["folder"]], self._tokenizers.__getitem__
+        )
 
     def _keep(self, tensor: Tensor, place: str) -> str:
         name = _unused(place, self._tensors)
         self._tensors[name] = tensor.detach().cpu().contiguous().clone()
         return name
+
+    def _backbone(self, backbone: Backbone, place: str) -> dict[str, Any]:
+        stored: dict[str, Any] = {"folder": self._folder(backbone, place), "kind": backbone.kind}
+        if backbone.base and not self._include_base:
+            stored["base"] = asdict(backbone.base)
+        return stored
 
     def _folder(self, backbone: Backbone, place: str) -> str:
         """The first model is at the top, where Transformers finds it. Others go by their stored name."""
@@ -152,12 +174,12 @@ class Packer:
 
 
 class Unpacker:
-    """`open_backbone` takes a model's folder, and its `Backbone.kind`. `open_tokenizer` takes a file."""
+    """`open_backbone` takes what was stored under "$backbone". `open_tokenizer` takes a file."""
 
     def __init__(
         self,
         tensors: dict[str, Tensor],
-        open_backbone: Callable[[str, str], Backbone],
+        open_backbone: Callable[[dict[str, Any]], Backbone],
         open_tokenizer: Callable[[str], Tokenizer],
     ) -> None:
         self._tensors, self._open_backbone, self._open_tokenizer = tensors, open_backbone, open_tokenizer
@@ -165,11 +187,21 @@ class Unpacker:
 
     @classmethod
     def of(cls, folder: Path, hardware: Hardware) -> "Unpacker":
-        def open_backbone(name: str, kind: str) -> Backbone:
+        def open_backbone(stored: dict[str, Any]) -> Backbone:
+            path, kind = folder / stored["folder"], stored["kind"]
+            if "base" in stored:
+                base = BaseModel(**stored["base"])
+                backbone = Backbone(base.load(kind == "decoder"), load_tokenizer(path, False), hardware)
+                backbone.base = base
+                return backbone
             if kind == "masked_lm":
-                return Backbone.load(folder / name, hardware)
-            loaders = {"encoder": load_embedder, "classifier": load_sequence_classifier}
-            return Backbone(*loaders[kind](folder / name), hardware)
+                return Backbone.load(path, hardware)
+            loaders = {
+                "encoder": load_embedder,
+                "classifier": load_sequence_classifier,
+                "decoder": load_decoder,
+            }
+            return Backbone(*loaders[kind](path), hardware)
 
         path = folder / TENSORS
         tensors = safetensors.torch.load(path.read_bytes()) if path.exists() else {}
@@ -183,8 +215,10 @@ class Unpacker:
                 return self._tensors[name].numpy()
             case {"$objects": items}:
                 return np.array(self.unpack(items), dtype=object)
-            case {"$backbone": {"folder": name, "kind": kind}}:
-                return self._backbone(name, kind)
+            case {"$backbone": {"folder": name} as stored}:
+                if name not in self._backbones:
+                    self._backbones[name] = self._open_backbone(self.unpack(stored))
+                return self._backbones[name]
             case {"$pattern": state}:
                 return self._pattern(**state)
             case {"$tokenizer": file}:
@@ -212,11 +246,6 @@ class Unpacker:
             return Pattern(self._backbones[folder].tokenizer, **arguments)
         except InputError as error:  # Here it is the manifest that is at fault, and not the caller.
             raise ValueError(str(error)) from error
-
-    def _backbone(self, name: str, kind: str) -> Backbone:
-        if name not in self._backbones:
-            self._backbones[name] = self._open_backbone(name, kind)
-        return self._backbones[name]
 
 
 def _compact(weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,7 +1,9 @@
 """A template as one model's tokens."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +11,7 @@ from clozekit.data.examples import Row
 from clozekit.runtime.pieces import Pieces, Spacing
 from clozekit.runtime.rows import CLOSING_PUNCTUATION, Field, Fixed, Layout, RowTokenizer
 from clozekit.runtime.tokens import Encoded, Role
-from clozekit.templates.template import MASK, TRIGGERS, Template
+from clozekit.templates.template import MASK, TRIGGERS, Piece, Template
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -28,6 +30,14 @@ class PieceTokenizer(Pieces):
         return (
             text if is_readable else "".join(self.tokenizer.convert_ids_to_tokens(i) or f"#{i}" for i in ids)
         )
+
+    def with_special_tokens(self, text: str) -> list[int]:
+        """Return the ids of a chat template's own text, in which special tokens are meant as such."""
+        added = self.tokenizer.get_added_vocab()
+        names = "|".join(map(re.escape, sorted(added, key=len, reverse=True)))
+        parts = re.split(f"({names})", text) if added else [text]
+        ids = ([added[part]] if part in added else self.encode([part], Spacing.GLUED)[0] for part in parts)
+        return [token for each in ids for token in each]
 
     def _tokenise(self, texts: list[str]) -> list[list[int]]:
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
@@ -50,21 +60,63 @@ def template_layout(
 ) -> Layout:
     pieces, bound = PieceTokenizer(tokenizer), template.bind(columns)
     body: Layout = [Fixed(list(triggers), Role.TRIGGER)] if triggers and not template.has_triggers else []
-    for piece, following in zip(template.pieces, [*template.pieces[1:], None], strict=True):
-        if not piece.is_slot:
-            body.append(Fixed(pieces.encode([piece.text], piece.spacing)[0], Role.TEMPLATE))
-        elif piece.text == MASK:
-            body.append(Fixed([tokenizer.mask_token_id], Role.ANSWER))
-        elif piece.text == TRIGGERS:
-            body.append(Fixed(list(triggers), Role.TRIGGER))
-        else:
-            closed = following is not None and following.text[0] in CLOSING_PUNCTUATION
-            body.append(Field(columns.index(bound[piece.text]), piece.spacing, before_punctuation=closed))
+    body += _laid_out(template.pieces, pieces, {name: columns.index(bound[name]) for name in bound}, triggers)
     return [
         part
         for slot in _special_tokens(tokenizer, 1)
         for part in (body if isinstance(slot, Field) else [slot])
     ]
+
+
+def causal_layout(
+    tokenizer: "PreTrainedTokenizerBase", template: Template, columns: Sequence[str], triggers: Sequence[int]
+) -> tuple[Layout, Spacing]:
+    """A decoder's layout, in its chat template if it has one, and how an answer meets what is before it."""
+    pieces = PieceTokenizer(tokenizer)
+    places = {name: columns.index(column) for name, column in template.bind(columns).items()}
+    if tokenizer.chat_template:
+        layout: Layout = []
+        for frame, (first, *rest) in zip(_chat_frames(tokenizer), template.as_turns(), strict=True):
+            turn = [replace(first, spacing=Spacing.SPACE if frame.endswith(" ") else Spacing.GLUED), *rest]
+            layout += [Fixed(pieces.with_special_tokens(frame.rstrip(" ")), Role.SPECIAL)]
+            layout += _laid_out(turn, pieces, places, triggers)
+    else:
+        start, turn = _special_tokens(tokenizer, 1)[0], template.up_to_mask()
+        layout = [start if isinstance(start, Fixed) else Fixed([], Role.SPECIAL)]
+        layout += _laid_out(turn, pieces, places, triggers)
+    if triggers and not template.has_triggers:
+        layout.insert(1, Fixed(list(triggers), Role.TRIGGER))
+    return layout, turn[-1].spacing
+
+
+def _chat_frames(tokenizer: "PreTrainedTokenizerBase") -> list[str]:
+    """What the chat template writes before a user's turn, and between that and the reply."""
+    return in_chat_template(tokenizer, [{"role": "user", "content": "{text}"}]).split("{text}")
+
+
+def in_chat_template(tokenizer: "PreTrainedTokenizerBase", messages: Sequence[Mapping[str, str]]) -> str:
+    """Return the messages as the model reads them, up to its reply. One that can think first does not."""
+    options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+    # Some templates write today's date, which would change a saved model's answers from day to day.
+    return tokenizer.apply_chat_template(list(messages), strftime_now=date(2025, 1, 1).strftime, **options)
+
+
+def _laid_out(
+    written: Sequence[Piece], pieces: PieceTokenizer, columns: Mapping[str, int], triggers: Sequence[int]
+) -> Layout:
+    """`columns` has the position in a row of each field's text."""
+    body: Layout = []
+    for piece, following in zip(written, [*written[1:], None], strict=True):
+        if not piece.is_slot:
+            body.append(Fixed(pieces.encode([piece.text], piece.spacing)[0], Role.TEMPLATE))
+        elif piece.text == MASK:  # A decoder has no mask token, and never reads this one.
+            body.append(Fixed([pieces.tokenizer.mask_token_id or 0], Role.ANSWER))
+        elif piece.text == TRIGGERS:
+            body.append(Fixed(list(triggers), Role.TRIGGER))
+        else:
+            closed = following is not None and following.text[0] in CLOSING_PUNCTUATION
+            body.append(Field(columns[piece.text], piece.spacing, before_punctuation=closed))
+    return body
 
 
 def _special_tokens(tokenizer: "PreTrainedTokenizerBase", columns: int) -> Layout:
@@ -102,6 +154,7 @@ class Pattern:
         triggers: Sequence[int] = (),
         template_ids: Sequence[int] = (),
         max_windows: int = 1,
+        is_causal: bool = False,
     ) -> None:
         """With no `template`, a text or a pair is laid out as the tokenizer itself would.
 
@@ -111,7 +164,13 @@ class Pattern:
         self.tokenizer, self.pieces = tokenizer, PieceTokenizer(tokenizer)
         self.fields, self.max_length, self.template = tuple(fields), max_length, template
         self.max_windows, self._template_ids = max_windows, list(template_ids)
-        if template is None:
+        self.is_causal = is_causal
+        if is_causal:
+            plain = "{text}\n{text_pair} {mask}" if len(fields) > 1 else "{text} {mask}"
+            layout, self.answer_spacing = causal_layout(
+                tokenizer, Template(template or plain), fields, triggers
+            )
+        elif template is None:
             layout = plain_layout(tokenizer, len(fields))
         else:
             written = template_layout(tokenizer, Template(template), fields, triggers)
@@ -127,6 +186,7 @@ class Pattern:
             "triggers": self.ids(Role.TRIGGER),
             "template_ids": self._template_ids,
             "max_windows": self.max_windows,
+            **({"is_causal": True} if self.is_causal else {}),
         }
 
     def ids(self, role: Role) -> list[int]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clozekit.data.inputs import text_or_pair
 from clozekit.errors import InputError, listing, unknown
@@ -15,7 +15,9 @@ FIELD_ALIASES = ("text", "text_pair")
 # The defaults, for single texts and for pairs.
 _WRITTEN_TEMPLATES = ("{text}. This is {mask}.", "{text}? {mask}, {text_pair}")
 _TRIGGER_TEMPLATES = ("{text} {triggers} {mask}.", "{text} {mask} {triggers} {text_pair}")
+_CAUSAL_TEMPLATES = ("{text}. This is {mask}.", "{text}\n{text_pair}\nThis is {mask}.")
 
+_LAST_SENTENCE = re.compile(rf"(.*[.?!\n\u3002\uff01\uff1f]|[{CLOSING_PUNCTUATION}]*)\s*(.*)", re.DOTALL)
 _SYNTAX = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]|[^{}]+")
 _SPACE_BEFORE_PUNCTUATION = re.compile(rf" +(?=[{CLOSING_PUNCTUATION}](?!\w))")
 
@@ -52,6 +54,25 @@ class Template:
             text = f"{{{piece.text}}}" if piece.is_slot else escaped(next(texts))
             source += " " * (piece.spacing is Spacing.SPACE and not text.startswith(" ")) + text
         return source
+
+    def up_to_mask(self) -> list[Piece]:
+        """Return the pieces that a decoder reads, which end in the mask. Only punctuation may follow it."""
+        end = 1 + next(at for at, piece in enumerate(self.pieces) if piece.is_slot and piece.text == MASK)
+        if any(piece.is_slot or any(map(str.isalnum, piece.text)) for piece in self.pieces[end:]):
+            example = _CAUSAL_TEMPLATES[len(self.fields) > 1]
+            raise InputError(
+                f"A decoder reads from left to right, so {{mask}} must come last in the template, but "
+                f"{self.source!r} goes on after it. Give one such as {example!r}."
+            )
+        return self.pieces[:end]
+
+    def as_turns(self) -> tuple[list[Piece], list[Piece]]:
+        """Return `up_to_mask` as a user's turn, and a reply that holds the mask's own sentence."""
+        *question, last, mask = self.up_to_mask()
+        if last.is_slot or not (parts := _LAST_SENTENCE.fullmatch(last.text)):
+            return [*question, last], [mask]
+        end, opening = ([replace(last, text=text)] if text else [] for text in (parts[1].rstrip(), parts[2]))
+        return question + end, [*opening, mask]
 
     def bind(self, columns: Sequence[str]) -> dict[str, str]:
         """The column that each field stands for: its namesake, or else the first or second one."""
@@ -92,6 +113,13 @@ def choose_template(
         raise InputError(f"This method {problem} the template {given!r}.")
     used = template.bind(columns).values()
     return given, tuple(column for column in columns if column in used)
+
+
+def causal_template(given: str | None, fields: Sequence[str]) -> str:
+    """The user's template, if a decoder can read it, or else a decoder's default one."""
+    template = Template(_CAUSAL_TEMPLATES[len(fields) - 1] if given is None else given)
+    template.up_to_mask()
+    return template.source
 
 
 def escaped(text: str) -> str:

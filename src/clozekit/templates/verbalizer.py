@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from clozekit.data.label_inputs import are_class_indices, are_codes, recoded_names
@@ -37,6 +38,8 @@ class Verbalizer:
     @classmethod
     def from_words(cls, words: LabelWords, pattern: Pattern) -> "Verbalizer":
         """Each word is tokenised as it would be in the place of the pattern's mask."""
+        if pattern.is_causal:
+            return cls(words, _continuations(words, pattern))
         spacings = Template(str(pattern.template)).mask_joints
         if len(spacings) == 1:
             return cls(words, label_tokens(words, pattern.pieces, *spacings))
@@ -121,6 +124,24 @@ def label_tokens(verbalizer: LabelWords, pieces: PieceTokenizer, spacing: Spacin
     # A word's score is a mean over its tokens, so their order cannot tell two words apart.
     _refuse_shared(verbalizer, [[tuple(sorted(ids)) for ids in words] for words in tokens])
     return tokens
+
+
+def _continuations(verbalizer: LabelWords, pattern: Pattern) -> LabelTokens:
+    """Each word's tokens as a decoder would write them in the answer slot."""
+    tokens = [pattern.pieces.encode(words, pattern.answer_spacing) for words in verbalizer.values()]
+    _refuse_shared(verbalizer, [list(map(tuple, words)) for words in tokens])
+    ended = iter(
+        prefix_free(
+            [word for words in tokens for word in words], *pattern.pieces.encode(["."], Spacing.GLUED)
+        )
+    )
+    return [list(islice(ended, len(words))) for words in tokens]
+
+
+def prefix_free(answers: list[list[int]], end: list[int]) -> list[list[int]]:
+    """Add `end` to each answer that begins another, or "card" would always beat "card fee"."""
+    beginnings = {tuple(answer[:length]) for answer in answers for length in range(len(answer))}
+    return [answer + end if tuple(answer) in beginnings else answer for answer in answers]
 
 
 def _tokens_for_each_mask(

@@ -61,7 +61,7 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     model : str or path, default="FacebookAI/roberta-base"
-        A masked language model: a hub name or a folder.
+        A masked LM or, for [some methods](methods.md#decoders), a decoder: a hub name or a folder.
     max_length : int, default=512
         A row is cut to this many tokens, or to the model's own limit.
     device : str, default="auto"
@@ -96,6 +96,9 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
     allows_triggers: ClassVar[bool] = False
     """Whether it adds triggers to a written template, which then need not have {triggers}."""
     allows_several_masks: ClassVar[bool] = False
+    accepts_decoders: ClassVar[bool] = False
+    freezes_model: ClassVar[bool] = False
+    """Whether it leaves the pretrained weights as they are."""
     revision: ClassVar[int] = 1
 
     if TYPE_CHECKING:  # Or the dataclass would take it for a setting.
@@ -227,16 +230,18 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
             raise InputError(f"{type(self.network_).__name__} must give a logit for each row and class.")
         return outputs
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
+    def save(self, folder: str | os.PathLike[str], include_base: bool = False) -> None:
         """Write everything that `clozekit.load` needs.
 
         Parameters
         ----------
         folder : str or path
             A new or empty folder, or a saved model, which is replaced.
+        include_base : bool, default=False
+            Copy a frozen decoder's weights too. Otherwise the saved model only names them.
         """
         check_is_fitted(self)
-        save(self, Path(folder))
+        save(self, Path(folder), include_base=include_base)
 
     def finish_network(self) -> None:
         """Ready `network_` to predict after a fit or a load, and copy what users read from it."""

@@ -25,10 +25,12 @@ from clozekit.errors import InputError, listing
 from clozekit.labels import Label, LabelSet, matching_class
 from clozekit.methods.base.classifier import Classifier
 from clozekit.methods.base.settings import check_settings
+from clozekit.models.checkpoint import check_model, is_decoder
 from clozekit.models.hardware import Hardware
 from clozekit.models.task import Task
 from clozekit.progress import log
-from clozekit.templates.template import Template, choose_template
+from clozekit.registry import method_id
+from clozekit.templates.template import Template, causal_template, choose_template
 from clozekit.templates.verbalizer import checked_words
 
 
@@ -80,6 +82,15 @@ def unlabelled_task(
     if sample_weight is not None:
         examples = weighted(examples, sample_weight)
     return replace(_task(estimator, X, template, examples, classes), holds_out=False)
+
+
+def with_checked_model(estimator: Classifier, task: Task, needs_mlm_head: bool = True) -> Task:
+    """Return the task for the estimator's kind of model, or refuse a kind that the method cannot use."""
+    if not (estimator.accepts_decoders and is_decoder(estimator.model)):
+        check_model(estimator.model, needs_mlm_head, method_id(type(estimator)) or type(estimator).__name__)
+        return task
+    template = task.template and causal_template(estimator.template, task.fields)
+    return replace(task, is_causal=True, freezes_model=estimator.freezes_model, template=template)
 
 
 def single_labels(estimator: Classifier, y: Labels) -> list[Label]:

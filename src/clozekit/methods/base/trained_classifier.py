@@ -8,10 +8,9 @@ from numpy.typing import ArrayLike
 from clozekit.data.inputs import Labels, Texts, Validation
 from clozekit.methods.base.classifier import Classifier
 from clozekit.methods.base.docstrings import inherit_docs
-from clozekit.methods.base.inputs import labelled_task
+from clozekit.methods.base.inputs import labelled_task, with_checked_model
 from clozekit.methods.base.settings import number, one_of
 from clozekit.models.backbone import Backbone
-from clozekit.models.checkpoint import check_model
 from clozekit.models.networks.prompt import Prompt
 from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
@@ -106,8 +105,7 @@ class TrainedClassifier(Classifier):
         It returns them as a `Task`, or raises `InputError`.
         """
         task = labelled_task(self, X, y, validation, sample_weight)
-        check_model(self.model, self.needs_mlm_head)
-        return self._checked_task(task)
+        return self._checked_task(with_checked_model(self, task, self.needs_mlm_head))
 
     def initial_triggers(self, backbone: Backbone) -> list[int]:
         """Return the token ids that `fit` puts at the template's `{triggers}`. By default there are none.

@@ -21,6 +21,7 @@ class ClassWords:
     """Averages over label words: a class is the mean of its words, and a word the mean of its tokens."""
 
     def __init__(self, tokens: LabelTokens, device: torch.device) -> None:
+        self.tokens = tokens
         entries = [
             (label, token, 1 / len(word) / len(words))
             for label, words in enumerate(tokens)
@@ -45,10 +46,19 @@ class ClassWords:
         return self.mean(vectors), self.mean(biases)
 
 
+def written_scores(
+    backbone: Backbone, batch: Batch, tokens: LabelTokens, vectors: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Return each class's mean log-probability of a decoder's writing one of its words, and the `states`."""
+    scores, states = backbone.answer_scores(batch, [word for words in tokens for word in words], vectors)
+    return torch.stack([each.mean(1) for each in scores.split(list(map(len, tokens)), dim=1)], dim=1), states
+
+
 class ClozePrompt(Prompt):
     """A prompt in which a class's logit is the mean of its label words' logits at the mask.
 
-    It has no parameters of its own. A subclass may add some, and put them in with `input_vectors`.
+    It has no parameters of its own. A subclass may add some, and put them in with `input_vectors`. With a
+    decoder, a word scores the log-probability of all its tokens, and `class_logits` is not used.
 
     Parameters
     ----------
@@ -68,6 +78,11 @@ class ClozePrompt(Prompt):
     def __init__(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer) -> None:
         super().__init__(backbone, pattern, verbalizer)
         self.class_words = ClassWords(verbalizer.tokens, self.device)
+
+    def logits_and_vectors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        if self.backbone.is_decoder:
+            return written_scores(self.backbone, batch, self.class_words.tokens, self.input_vectors(batch))
+        return super().logits_and_vectors(batch)
 
     def answer_vectors(self, batch: Batch) -> Tensor:
         return self.backbone.features(batch, self.input_vectors(batch))
@@ -105,5 +120,6 @@ class CentredPrompt(ClozePrompt):
         super().__init__(backbone, pattern, verbalizer)
         self.register_buffer("centre", torch.zeros(len(verbalizer.tokens), device=self.device))
 
-    def class_logits(self, features: Tensor) -> Tensor:
-        return super().class_logits(features) - self.centre
+    def logits_and_vectors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        logits, vectors = super().logits_and_vectors(batch)
+        return logits - self.centre, vectors

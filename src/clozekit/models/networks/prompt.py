@@ -53,7 +53,12 @@ class Prompt(TrainableNetwork):
         return description
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.class_logits(self.answer_vectors(batch))
+        return self.logits_and_vectors(batch)[0]
+
+    def logits_and_vectors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return the classes' logits and the `answer_vectors`, from one pass."""
+        vectors = self.answer_vectors(batch)
+        return self.class_logits(vectors), vectors
 
     def answer_vectors(self, batch: Batch) -> Tensor:
         """Return the vector at each answer slot. The classes are scored from it, and novelty is judged by it.
@@ -83,11 +88,10 @@ class Prompt(TrainableNetwork):
 
     def outputs(self, batch: Batch) -> dict[str, Tensor]:
         """Return a batch's "logits" and "vectors". A prompt with its own `forward` takes a pass for each."""
-        vectors = self.answer_vectors(batch)
-        return {
-            "logits": self(batch) if self.has_own_forward else self.class_logits(vectors),
-            "vectors": vectors,
-        }
+        if self.has_own_forward:
+            return {"vectors": self.answer_vectors(batch), "logits": self(batch)}
+        logits, vectors = self.logits_and_vectors(batch)
+        return {"logits": logits, "vectors": vectors}
 
     def logits(self, rows: Sequence[Row], advance: Advance = no_progress) -> Tensor:
         return self.infer(self.pattern.encode(rows), advance)
