@@ -42,6 +42,7 @@ SURVEYS = {
     "usual names as questions": [IDS, [*QUESTIONS[:2], "Topic", "Comment"], *ANSWERS],
     "translated": [[*IDS, "Progress"], ["Anfang", "Antwort-ID", "Thema", "Was war", "Stand"], *WITH_PROGRESS],
     "legacy": [["V1", "V2", "Q1", "Q2", "Accuracy"], [*QUESTIONS, "Accuracy"], *WITH_PROGRESS],
+    "saved by pandas": [["", *IDS], *([number, *row] for number, row in enumerate([QUESTIONS, *ANSWERS]))],
     "SurveyMonkey": MONKEY,
     "SurveyMonkey, two columns": [row[4:6] for row in MONKEY],
 }
@@ -164,6 +165,27 @@ def test_dates_and_ids_never_stand_in_for_an_empty_text_column(workbook, spellin
 def test_names_never_stand_in_for_an_empty_text_column(write):
     with pytest.raises(InputError, match=r"No row .* text from column 'comment'"):
         counts(write("a.csv", "who,comment,label\nFirst Person,,a\nSecond Person,,b\n"))
+
+
+def test_a_survey_is_found_among_other_sheets(workbook):
+    assert counts(workbook(notes=[["Read me first"]], answers=MONKEY)) == THREE_EACH
+
+
+def test_labels_that_never_repeat_get_their_likely_cause(save, caplog):
+    counts(save(grid(SAMPLES / "merged.xlsx")))
+    assert "If those cells were merged" in caplog.text
+    counts(SAMPLES / "header-by-number.csv", text=("1",), label="2")
+    assert "not swapped" in caplog.text
+
+
+def test_a_header_alone_is_no_row(save):
+    with pytest.raises(InputError, match="has no rows"):
+        counts(save([["Maker Group", "Product Name"]]), text=("2",), label="1")
+
+
+def test_numbered_columns_of_marks_are_classes(write):
+    path = write("a.csv", "text,Q1,Q1.1\nFirst text,1,0\nSecond text,1,1\n")
+    assert counts(path, indicators=("Q1", "Q1.1"), multi_label=True) == {"Q1": 2, "Q1.1": 1}
 
 
 def test_arff(write):

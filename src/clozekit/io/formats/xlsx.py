@@ -29,7 +29,7 @@ from openpyxl.writer.excel import ExcelWriter
 from clozekit.atomic import write_errors_explained
 from clozekit.errors import InputError, first_line, listing, unknown
 from clozekit.io import limits
-from clozekit.io.layout.header import grid_table, named_header
+from clozekit.io.layout.header import grid_table, named_header, survey_header
 from clozekit.io.table import (
     Cells,
     JsonNumber,
@@ -100,13 +100,17 @@ def _named_sheet(book: Any, title: str) -> Any:
 
 
 def _data_sheet(book: Any, path: Path, expected: Sequence[str]) -> Any:
-    """The only visible sheet with cells, or the only one among them with known column names."""
+    """The only visible sheet with cells, or the only one among them with a known header."""
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     tops = {sheet: [cells for _, cells in sample(partial(_grid, sheet, path))] for sheet in visible}
     used = [sheet for sheet, top in tops.items() if top]
     if not used:
         raise InputError(f"{path} is empty.")
-    named = [sheet for sheet in used if named_header(tops[sheet], expected) is not None]
+    named = [
+        sheet
+        for sheet in used
+        if named_header(tops[sheet], expected) is not None or survey_header(tops[sheet])
+    ]
     # A sheet that only describes the classes has known names too, so ask if another sheet is longer.
     if len(used) > 1 and (len(named) != 1 or any(len(tops[sheet]) > len(tops[named[0]]) for sheet in used)):
         raise InputError(

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from statistics import fmean
 
 from clozekit.errors import InputError, listing
-from clozekit.io.layout.names import KNOWN_NAMES, NAME_ENDINGS, name_key
+from clozekit.io.layout.names import INDEXES, KNOWN_NAMES, NAME_ENDINGS, name_key
 from clozekit.io.table import Cells, Rows, Table, as_string, is_blank, non_blank, row_count, sample
 from clozekit.labels import label_key
 
@@ -90,7 +90,7 @@ def grid_table(
     position, size, doubt = named_header(top, expected), header_rows or 1, None
     if header_rows is not None:
         position = None if not header_rows else position if position and position >= first + size else first
-    elif survey := _survey_header(top):
+    elif survey := survey_header(top):
         position, size = survey
     else:
         if position is None and guess_header:
@@ -127,7 +127,7 @@ def grid_table(
     return Table(name, format, header, rows, notices, subheader=[*map(padded, subheader)], doubt=doubt)
 
 
-def _survey_header(top: Sequence[Cells]) -> tuple[int, int] | None:
+def survey_header(top: Sequence[Cells]) -> tuple[int, int] | None:
     """Return the position and the size of a header of several rows, if no data row could look like them."""
     widest = 0
     for position, cells in enumerate(top[:_MAX_TITLE_ROWS][: len(top) - 1]):
@@ -156,9 +156,10 @@ def _is_second_header(first: Cells, second: Cells, below: Sequence[Cells]) -> bo
     # Qualtrics puts a label below each name: "Start Date" below "StartDate", or a translation of it.
     echoes = {name for name, label in pairs if name == label != ""}
     is_qualtrics = any(name == "responseid" for name, _ in pairs)
-    if _has_number(second) or not (echoes or is_qualtrics):
+    start = int(pairs[0][0] in ("", *INDEXES))  # pandas numbers the second row as it does the others.
+    if _has_number(second[start:]) or not (echoes or is_qualtrics):
         return False
-    columns = _filled_columns(second, below)
+    columns = _filled_columns(second[start:], [cells[start:] for cells in below])
     if any(label_key(cell) in profile.counts for cell, profile in columns):
         return False
     above_numbers = sum(profile.is_numeric for _, profile in columns)
@@ -192,8 +193,8 @@ def _has_number(cells: Cells) -> bool:
 
 def _filled_columns(row: Cells, below: Sequence[Cells]) -> list[tuple[str, ColumnProfile]]:
     """Return each cell of the row that is not blank, with the profile of the cells below it."""
-    columns = zip(row, zip_longest(*below), strict=False)
-    return [(as_string(cell).strip(), ColumnProfile(rest)) for cell, rest in columns if not is_blank(cell)]
+    columns = zip_longest(row, *below)
+    return [(as_string(cell).strip(), ColumnProfile(rest)) for cell, *rest in columns if not is_blank(cell)]
 
 
 def named_header(top: Sequence[Cells], expected: Sequence[str]) -> int | None:

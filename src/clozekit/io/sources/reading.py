@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from clozekit.data.examples import Examples, Row
 from clozekit.errors import InputError, listing
 from clozekit.io.formats import open_tables
-from clozekit.io.label_sets import has_several, joined_verdicts, label_sets, marked_classes
+from clozekit.io.label_sets import has_several, is_indicator, joined_verdicts, label_sets, marked_classes
 from clozekit.io.labels import Unlabelled, label_cells, single_labels
 from clozekit.io.layout.columns import ColumnFinder
 from clozekit.io.layout.label_columns import label_columns
@@ -130,6 +131,8 @@ def read_file(
         if multi_label
         else single_labels(cells, kept, table.name)
     )
+    if len(columns) == 1 and not multi_label and 1 < len(labels) == len(set(labels)):
+        _warn_of_lone_labels(finder, texts, kept, list(rows))
     # In a file with only a text and one more column, and no header, there is nothing to guess between.
     is_only_choice = not table.has_header and len(table.header) == len(texts.columns) + 1
     is_guessed = len(columns) == 1 and not (finder.given_labels or table.label_columns or is_only_choice)
@@ -198,7 +201,8 @@ def _label_cells(
     if len(columns) == 1:
         column = [cells[columns[0]] for cells in rows.values()]
         return dict(zip(rows, label_cells(column, table.class_names.get(columns[0], ())), strict=True))
-    if columns and {*columns} <= {*finder.repeats(min(columns))}:
+    are_repeats = bool(columns) and {*columns} <= {*finder.repeats(min(columns))}
+    if are_repeats and not is_indicator(cells[column] for cells in rows.values() for column in columns):
         lists = [non_blank(cells[column] for column in columns) or None for cells in rows.values()]
         return dict(zip(rows, label_cells(lists), strict=True))
     return {
@@ -211,6 +215,17 @@ def _log_skipped(table: Table, skipped: dict[str, list[int]]) -> None:
     for reason, numbers in skipped.items():
         count = row_count(len(numbers))
         log.warning("%s: skipped %s with %s (%s).", table.name, count, reason, listing(numbers, most=5))
+
+
+def _warn_of_lone_labels(finder: ColumnFinder, texts: Texts, kept: list[int], numbers: list[int]) -> None:
+    """Name the likely cause where no label is in more than one row."""
+    if len(kept) > 3 and all(finder.profile(column).is_categorical for column in texts.columns):
+        cause = "the texts repeat. Check that --text and --label are not swapped"
+    elif kept[0] == numbers[0] and all(later - earlier > 1 for earlier, later in pairwise(kept)):
+        cause = "the rows below it have none. If those cells were merged, fill the labels down"
+    else:
+        return
+    log.warning("%s: each label is in one row only, and %s.", finder.table.name, cause)
 
 
 def _warn_of_extra_cells(table: Table, rows: dict[int, Cells], used: Sequence[int]) -> None:
