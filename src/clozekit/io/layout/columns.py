@@ -40,8 +40,9 @@ class ColumnFinder:
         self.keys = [name_key(name) for name in table.header]
         self.profile = cache(lambda column: ColumnProfile(cells[column] for cells in rows))
         self.given_texts = [self._resolve(name) for name in options.text]
-        label_names = options.indicators if options.label is None else [options.label]
-        self.given_labels = [column for name in label_names for column in self._resolve_label(name)]
+        self.given_labels = [self._resolve(name) for name in options.indicators]
+        if options.label is not None:
+            self.given_labels = self._resolve_label(options.label)
         given = self.given_texts + self.given_labels
         if len(set(given)) < len(given):
             raise InputError("Each --text and --label must name a different column.")
