@@ -16,6 +16,7 @@ from clozekit import parts
 from clozekit.api import Study
 from clozekit.evaluation.check import Check
 from clozekit.evaluation.cross_validation import Estimate
+from clozekit.evaluation.topics import Topics
 from clozekit.methods.base.accuracy import HeldOutAccuracy
 from clozekit.runtime.answers import Answers
 from clozekit.runtime.cutoff import Cutoff
@@ -28,7 +29,16 @@ ESTIMATORS = [each for each in PUBLIC if hasattr(each, "fit")]
 GROUPS = {
     "Estimators": ESTIMATORS,
     "Functions": [each for each in PUBLIC if inspect.isfunction(each)],
-    "Results and errors": [Study, Estimate, Check, Answers, Cutoff, HeldOutAccuracy, clozekit.InputError],
+    "Results and errors": [
+        Study,
+        Estimate,
+        Check,
+        Topics,
+        Answers,
+        Cutoff,
+        HeldOutAccuracy,
+        clozekit.InputError,
+    ],
     "Parts": [*(getattr(parts, name) for name in parts.__all__), Pattern, Verbalizer],
 }
 SHARED_METHODS = (

@@ -16,6 +16,7 @@ SMOKE_RUNS = {
     "accuracy": ["unseen", "well-known", "names --methods zeroshot blend", "multi-label"],
     "review": ["suggest", "flips", "withheld", "novelty", "stated-accuracy", "explain"],
     "paper": ["score", "stopping-rules", "plain-loop", "zero-shot"],
+    "topics": ["classes", "against", "cost"],
     "speed": ["setfit"],
     "deployment": ["students"],
 }

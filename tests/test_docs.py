@@ -2,12 +2,14 @@
 
 import ast
 import doctest
+import json
 import re
 import shlex
 import shutil
 import sys
 from importlib import import_module
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from safetensors.torch import load_file
 import clozekit
 import command_reference
 from clozekit import registry
+from clozekit.web.label.server import label_sheet
 from serving import Client
 
 ROOT = Path(__file__).parents[1]
@@ -98,6 +101,35 @@ def test_the_walk_through(cli, checkout, start):
     run_each(cli, others)
     rows = pd.read_csv("predictions.csv")
     assert (len(rows), rows["label"].count(), rows["needs_review"].dtype) == (80, 16, bool)
+
+
+def test_the_second_walk_through(cli, checkout, monkeypatch):
+    def answer_all(address):
+        state = (page := Client(urlsplit(address).port)).get("/api/state").json()
+        while text := state["text"]:
+            name = text["labels"][0] if text["labels"] else text["guesses"][0][0]
+            if "points" in (words := text["parts"][0][1]):
+                name = "loyalty"
+            elif text["labels"] and re.search("refund|money back", words):
+                name = "refund"
+            state = page.request("POST", "/api/label", json={"id": text["id"], "labels": [name]}).json()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(
+        "clozekit.web.label.server.label_sheet", lambda job, port, _: label_sheet(job, port, answer_all)
+    )
+    *steps, comparison = commands("docs/next-version.md")
+    run_each(cli, steps)
+    assert pd.read_csv("topics.csv")["topic"].count() == len(pd.read_csv("examples/next/week.csv"))
+    assert "<svg" in Path("topics.html").read_text(encoding="utf-8")
+    assert set(clozekit.load("v2").classes_) - set(clozekit.load("v1").classes_) == {"loyalty", "refund"}
+    assert json.loads(cli(*comparison, "--json").out)["against"]["fixed"] > 0
+
+
+def test_the_section_on_topics(cli, checkout):
+    run_commands(cli, "docs/labelling.md")
+    found = run_python(*blocks("docs/labelling.md", "python"))["found"]
+    assert found.rows["topic"].tolist() == pd.read_csv("topics.csv")["topic"].tolist()
 
 
 def test_the_first_study(cli, checkout):

@@ -8,6 +8,7 @@ from .evaluation.check import check as check
 from .evaluation.cross_validation import cross_validate as cross_validate
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.suggest import suggest as suggest
+from .evaluation.topics import topics as topics
 from .methods.autoprompt import AutoPromptClassifier as AutoPromptClassifier
 from .methods.dart import DartClassifier as DartClassifier
 from .methods.finetune import FineTuneClassifier as FineTuneClassifier

@@ -25,6 +25,9 @@ def show(opened, page):
             listener = stack.enter_context(listening("127.0.0.1", 0))
             stack.enter_context(_serving(session, listener))
             page.goto(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+            if not classes:  # No model is running, so the groups would never come.
+                page.get_by_text("Looking for groups").wait_for()
+                page.keyboard.press("Escape")
             page.wait_for_selector("#text p")
             return session
 

@@ -16,6 +16,7 @@ from clozekit.text import printable, printable_lines
 
 COMMANDS = [
     "demo",
+    "topics",
     "label",
     "suggest",
     "fit",

@@ -155,7 +155,7 @@ def open_source(
         table, total = _checked(table_with(()), target)
         finder = _column_finder(table, options, ())
         model = load()
-        fields = tuple(model.fields_)
+        fields = tuple(getattr(model, "fields_", ()))  # An unfitted model takes any.
         options = replace(options, trained_join=tuple(getattr(model, "joined_columns_", ())))
         names = options.column_names(fields)
         # The model's column names may reveal a header that was first taken for a row.

@@ -53,6 +53,7 @@ class Predictor:
     classes_: NDArray[Any]
     multi_label_: bool
     fields_: tuple[str, ...]
+    has_column_names_: bool = False
     joined_columns_: Sequence[str] = ()
     """The columns of a table that `clozekit fit --join` made one text of."""
     network_: Network
@@ -231,6 +232,16 @@ class Predictor:
         return np.concatenate(
             [np.empty(0), *(review.novelty(vectors, each) for _, vectors, each in readings)]
         )
+
+    def placements(self, rows: list[Row]) -> tuple[Vectors, NDArray[np.float64], NDArray[np.float64]]:
+        """Return the rows' directions, probabilities and novelty, from one pass."""
+        review = self._review()
+        parts = [
+            (review.novelty(vectors, each), self._comparable(vectors), each)
+            for _, vectors, each in self._readings(rows, with_vectors=True)
+        ]
+        novelty, places, probabilities = map(np.concatenate, zip(*parts, strict=True))
+        return places, probabilities, novelty
 
     def _review(self) -> Review:
         if not hasattr(self, "review_"):

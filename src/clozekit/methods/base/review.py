@@ -3,14 +3,17 @@
 Every method calls `fit_review`. They differ only in which rows can test them, and which are typical.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clozekit.data.examples import Row
 from clozekit.data.splits import distinct, independent, stratified_sample
+from clozekit.labels import as_set
 from clozekit.methods.base import accuracy, novelty
 from clozekit.methods.base.accuracy import MOST_ROWS, HeldOut, State
 from clozekit.methods.base.novelty import GIBBERISH, References
@@ -20,6 +23,8 @@ from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.cutoff import Evidence
 from clozekit.runtime.encoder import Floats
 from clozekit.runtime.predictor import Network
+
+_FEWEST_FOR_SHARES = 20
 
 
 @dataclass(frozen=True)
@@ -54,9 +59,19 @@ class TypicalRows:
     """In those views, the vectors of `gibberish_rows`."""
 
 
-def fit_review(task: Task, multi_label: bool, tested: AccuracyTest, typical: TypicalRows | None) -> State:
-    """Return the `review_`. With nothing `typical`, rows are judged by their confidence alone."""
+def fit_review(
+    task: Task,
+    multi_label: bool,
+    tested: AccuracyTest,
+    typical: TypicalRows | None,
+    guesses: NDArray[np.float64] | None = None,
+) -> State:
+    """Return the `review_`. With nothing `typical`, rows are judged by their confidence alone.
+
+    `guesses` are the model's probabilities for the rows that have no label.
+    """
     state = accuracy.cutoff_state(tested.evidence, multi_label, tested.held_out)
+    state |= _class_counts(task, multi_label, guesses)
     if tested.before_tuning:
         state["before_tuning"] = np.array(True)
     if typical is None:
@@ -65,6 +80,27 @@ def fit_review(task: Task, multi_label: bool, tested: AccuracyTest, typical: Typ
     return state | novelty.novelty_state(
         typical.views, typical.references, typical.gibberish, typical.distances, is_other
     )
+
+
+def _class_counts(task: Task, multi_label: bool, guesses: NDArray[np.float64] | None) -> State:
+    """Return how many rows of a sample had each class, for `topics` to compare later rows with.
+
+    Labelled rows are often picked, so the sample is the audit rows or the guesses, if either are enough.
+    """
+    examples, classes = task.examples, task.classes.tolist()
+    labels = [as_set(label) for label in examples.labels]
+    samples = [[each for row, each in enumerate(labels) if examples.is_audit(row)]]
+    if guesses is not None:
+        chosen = guesses >= (0.5 if multi_label else guesses.max(1, keepdims=True))
+        samples.append([task.classes[row].tolist() for row in chosen])
+    sample = max(samples, key=len)
+    if not (sample := sample if len(sample) >= _FEWEST_FOR_SHARES else labels):
+        return {}
+    counts = Counter(chain.from_iterable(sample))
+    return {
+        "class_counts": np.array([counts[each] for each in classes]),
+        "counted_rows": np.array(len(sample)),
+    }
 
 
 def typical_of(

@@ -18,7 +18,7 @@ from clozekit.data.inputs import as_rows
 from clozekit.errors import InputError, first_line
 from clozekit.io.sources.sheet import Names
 from clozekit.web.label.model import Recipe, muted
-from clozekit.web.label.session import Session
+from clozekit.web.label.session import Group, Session
 
 if TYPE_CHECKING:
     from clozekit.evaluation.check import Check
@@ -29,6 +29,8 @@ _QUEUE = 12
 _GUESSES = 10
 _CHARACTERS_AT_ONCE = 12_000
 """About two seconds of reading, after which any new answer gets its refit."""
+_FEWEST_TO_GROUP, _CHARACTERS_TO_GROUP = 100, 60_000
+"""The user waits for the groups, so they are those of the texts that are read first."""
 _ANSWERS_BETWEEN_CHECKS = 10
 _FEWEST_TO_ESTIMATE = 8
 _FOLDS = 5
@@ -45,7 +47,7 @@ def advising(session: Session, recipe: Recipe) -> Iterator[Callable[[], None]]:
         try:
             if session.queue is not None and not session.answers.relabelled:
                 return  # A review shows the sheet's own predictions, and needs no model.
-            session.activity = "Loading the models. You can start."
+            session.activity = "Loading the models." + " You can start." * (session.groups is None)
             from clozekit.blend.views.reuse import reusing_features
 
             with muted(), reusing_features():
@@ -85,6 +87,8 @@ class Advisor:
             if self._session.phase != "labelling":
                 continue
             self._read_more()
+            if self._session.groups == []:
+                self._group()
             revision, is_all_read = self._session.revision, self._read == len(self._keys)
             has_grown = self._read >= min(2 * self._read_when_advised, len(self._keys))
             is_stale = revision != self._advised_at or (has_grown and self._read > self._read_when_advised)
@@ -108,6 +112,26 @@ class Advisor:
         self._pool.read(map(self._sheet.text, self._keys[start : self._read]))
         is_done = self._read == len(self._keys)
         self._session.activity = "" if is_done else f"Has read {self._read:,} of {len(self._keys):,} texts."
+
+    def _group(self) -> None:
+        """Finds the groups that the page opens on, once enough texts have been read."""
+        from clozekit.evaluation.topics import pool_topics
+
+        session, keys = self._session, self._keys[: self._read]
+        rows = list(map(self._sheet.text, keys))
+        characters = sum(len(text) for row in rows for text in row)
+        if len(keys) < len(self._keys) and (
+            len(keys) < _FEWEST_TO_GROUP or characters < _CHARACTERS_TO_GROUP
+        ):
+            return
+        summary = pool_topics(self._pool, rows, [1] * len(rows)).summary
+        ids = {" / ".join(row): key for row, key in zip(rows, keys, strict=True)}
+        with session.lock:
+            if session.groups is not None:  # The user may have gone on without them.
+                session.groups = [
+                    Group(each.keywords, each.share, [ids[text] for text in each.typical])
+                    for each in summary.itertuples()
+                ]
 
     def _advise(self) -> None:
         session, self._fit_again = self._session, None

@@ -44,6 +44,14 @@ def build_app(session: Session) -> FastAPI:
     def label(id: Text, labels: Annotated[list[str], Body()]) -> Response:
         return do(session.label, id, labels)
 
+    @app.post("/api/name-group")
+    def name_group(place: Annotated[int, Body()], name: Text, ids: Annotated[list[str], Body()]) -> Response:
+        return do(session.name_group, place, name, ids)
+
+    @app.post("/api/leave-groups")
+    def leave_groups() -> Response:
+        return do(session.leave_groups)
+
     @app.post("/api/skip")
     def skip(id: Text) -> Response:
         return do(session.skip, id)

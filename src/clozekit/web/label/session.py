@@ -18,6 +18,8 @@ _RECENT = 6
 _MOST_SUSPECTS = 20
 _EXCERPT_CHARACTERS = 140
 _QUOTED_CHARACTERS = 40
+_TYPICAL_CHARACTERS = 300
+_FEWEST_FOR_GROUPS = 20
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,21 @@ class Advice:
     """For each text whose labels are probably wrong: those labels, and the model's."""
 
 
+@dataclass
+class Group:
+    """Similar texts, which may be a class."""
+
+    keywords: list[str]
+    share: float
+    typical: list[str]
+    """The ids of the texts that the page shows."""
+    name: str | None = None
+    step: Event | None = None
+    """The step that gave it the name, which may have been undone since."""
+
+
 class Session:
-    """Other threads hold `lock` to read `answers`, and set `advice`, `words`, `activity` and `notices`."""
+    """Other threads hold `lock` to read `answers` or set `groups`. They also set `advice` and the notes."""
 
     def __init__(
         self, sheet: Sheet, journal: Journal, named: list[str], seed: int, may_train: bool = False
@@ -52,6 +67,9 @@ class Session:
         self.to_review = sorted(to_review, key=lambda key: self.predictions[key].confidence or 0)
         """In a sheet of predictions, the texts that need review, the least sure first."""
         self.trains = may_train or not unreviewed
+        is_blank = not self.answers.classes and len(self.order) >= _FEWEST_FOR_GROUPS
+        self.groups: list[Group] | None = [] if is_blank else None
+        """What the page opens on if there are no classes. Empty until they are found, and None once left."""
         self.lock = threading.RLock()
         self.revision = 0
         """Rises with each change to the answers."""
@@ -100,6 +118,26 @@ class Session:
             raise InputError("Each text takes one label. For several, start again with --multi-label.")
         labels = [self.answers.existing(name) or checked_name(name) for name in names]
         self.record({"do": "label", "labels": {key: labels}} | self._how_chosen(key))
+        self.leave_groups()
+
+    def name_group(self, place: int, name: str, keys: list[str]) -> None:
+        """Make a class of a group. Only `keys` get the label: the user has not seen its other texts."""
+        if (
+            not self.groups
+            or place not in range(len(self.groups))
+            or set(keys) - {*self.groups[place].typical}
+        ):
+            raise InputError("There is no such group. Reload the page.")
+        name = self.answers.existing(name) or checked_name(name)
+        step: Event = {"do": "label", "labels": {key: [name] for key in keys}}
+        # With several labels a text, this one alone would say that no other applies.
+        if not keys or self.sheet.options.multi_label:
+            step = {"do": "add", "name": name}
+        self.record(step)
+        self.groups[place].name, self.groups[place].step = name, step
+
+    def leave_groups(self) -> None:
+        self.groups = None
 
     def skip(self, key: str) -> None:
         self._check_text(key)
@@ -151,6 +189,7 @@ class Session:
         if self.trains and len(self.answers.counts()) < 2:
             raise InputError("A model needs labels in at least two classes.")
         self.notices.pop("training", None)
+        self.leave_groups()
         self.phase = "training"
 
     def record(self, step: Event) -> None:
@@ -185,6 +224,7 @@ class Session:
             "sheet": self.sheet.table.name,
             "phase": self.phase,
             "multi_label": self.sheet.options.multi_label,
+            "groups": self.groups and list(map(self._group, self.groups)),
             "text": self.current and self._text(self.current),
             "classes": [{"name": name, "count": counts[name]} for name in answers.classes],
             "total": len(self.order),
@@ -295,6 +335,15 @@ class Session:
             # People lean towards a guess that they see, and the model would then be measured against itself.
             "guesses": [] if is_audit else self._guesses(key),
             "explained": {"guess": guess, "words": words},
+        }
+
+    def _group(self, group: Group) -> dict[str, Any]:
+        texts = {key: " / ".join(self.sheet.text(key))[:_TYPICAL_CHARACTERS] for key in group.typical}
+        return {
+            "keywords": group.keywords,
+            "share": group.share,
+            "texts": [{"id": key, "text": text} for key, text in texts.items()],
+            "name": group.name if any(step is group.step for step in self.answers.steps) else None,
         }
 
     def _is_audit_text(self, key: str) -> bool:

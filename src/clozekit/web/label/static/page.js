@@ -1,6 +1,7 @@
 // The text, the classes to choose from, and the keys.
 
 import { $, draw, element, listed, nameOf, number, percent } from "./dom.js";
+import { drawGroups } from "./groups.js";
 import { drawNotices, drawPanel } from "./panel.js";
 import { Server } from "./server.js";
 
@@ -20,7 +21,7 @@ const classNames = () => state.classes.map(({ name }) => name);
 const folded = (name) => name.normalize("NFKC").toLowerCase().replace(/[\s_]+/g, " ").trim();
 
 function show(next) {
-  const classCount = state?.classes.length;
+  const classCount = state?.groups ? null : state?.classes.length;
   state = next;
   const { text } = state;
   if (card) followRenames();
@@ -30,6 +31,7 @@ function show(next) {
   }
   if (card) updateCard();
   drawPanel(state, { revisit, rename: openNaming });
+  drawGroups(state, nameGroup);
   drawDesk();
   if (state.classes.length < 2 && state.classes.length !== classCount) $("#search").focus();
 }
@@ -188,7 +190,7 @@ async function send(action, body, done = "") {
 }
 
 function say(message, className = "") {
-  $("#said").replaceChildren(element("span", { className }, message));
+  $(state.groups ? "#grouping-said" : "#said").replaceChildren(element("span", { className }, message));
 }
 
 // Until the next text is on screen, another key would answer a text that the user has not seen.
@@ -197,6 +199,8 @@ function answer(action, body, done) {
 }
 
 const label = (labels) => answer("label", { labels }, `Saved: ${listed(labels)}`);
+const nameGroup = (place, name, ids) => send("name-group", { place, name, ids }, `Saved: ${name}`);
+const leaveGroups = () => send("leave-groups").then(() => window.scrollTo(0, 0));
 const skip = () => answer("skip", {}, "Skipped");
 const accept = () => (proposal() ? label(proposal()) : say("There is no guess to accept. Choose a class."));
 
@@ -317,6 +321,7 @@ function isTyping(event) {
 
 document.addEventListener("keydown", (event) => {
   if (state?.phase !== "labelling" || event.altKey || event.isComposing || $("dialog[open]")) return;
+  if (state.groups) return event.key === "Escape" && leaveGroups();
   if (isTyping(event)) return onSearchKey(event);
   const action = actionOf(event);
   if (!action) {
@@ -353,7 +358,8 @@ $("#search").oninput = () => {
 $("#accept").onclick = accept;
 $("#none").onclick = () => label([]);
 $("#skip").onclick = skip;
-$("#undo").onclick = undo;
+$("#undo").onclick = $("#grouping-undo").onclick = undo;
+$("#grouping-done").onclick = leaveGroups;
 $("#unskip").onclick = () => send("unskip");
 $("#add").onclick = () => openNaming();
 $("#finish").onclick = openFinishing;

@@ -64,9 +64,9 @@ function drawExcerpts(selector, excerpts, revisit) {
   draw(`${selector} ul`, excerpts, () => excerpts.map(line));
 }
 
-function drawOutcome({ phase, summary, labelled, trains }) {
+function drawOutcome({ phase, summary, labelled, trains, groups }) {
   const isTraining = phase === "training";
-  $("#labelling").hidden = phase !== "labelling";
+  $("#labelling").hidden = phase !== "labelling" || Boolean(groups);
   $("#outcome").hidden = phase === "labelling";
   $("#outcome progress").hidden = !isTraining;
   const title = isTraining ? `Training on ${number(labelled)} labels` : "The model is ready";
