@@ -34,7 +34,7 @@ def fit(
     no_unlabelled: o.NoUnlabelled = False,
     overwrite: o.Overwrite = False,
     include_base: Annotated[
-        bool, Option("--include-base", help="Copy a frozen decoder's weights into the saved model.")
+        bool, Option("--include-base", help="Save the weights of a frozen decoder or LoRA's base too.")
     ] = False,
     predicted_by: Annotated[
         list[str] | None,

@@ -76,6 +76,7 @@ class PrefixTuningClassifier(TrainedClassifier):
     learning_rate: float = 5e-3
 
     needs_mlm_head: ClassVar[bool] = False
+    freezes_model: ClassVar[bool] = True
 
     def restore_network(self, state: dict[str, Any]) -> PrefixPrompt:
         prompt = PrefixPrompt(

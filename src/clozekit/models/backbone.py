@@ -20,6 +20,7 @@ from clozekit.models.fast.kernels import SAMPLE_TEXT
 from clozekit.models.fast.packed import PackedForwardPass
 from clozekit.models.forward import ForwardPass, WordSubset, undeclared
 from clozekit.models.hardware import Hardware, mend_transformers_attention
+from clozekit.models.lora import adapter_rank
 from clozekit.models.padded import PaddedForwardPass
 from clozekit.runtime.encoder import Floats, Reader, passes
 from clozekit.runtime.predictor import Advance, no_progress
@@ -46,20 +47,19 @@ class Backbone(nn.Module):
         Its tokenizer.
     """
 
-    base: BaseModel | None = None
-    """Where its weights came from, if they are frozen and a saved model need not copy them."""
-
     def __init__(
         self,
         model: "PreTrainedModel",
         tokenizer: "PreTrainedTokenizerBase",
         hardware: Hardware,
         forward_pass: ForwardPass | None = None,
+        base: BaseModel | None = None,
     ) -> None:
+        """`base` says where frozen weights came from, so that a saved model need not copy them."""
         super().__init__()
         self.model = model.to(hardware.device).eval()
         self.tokenizer = tokenizer
-        self.hardware = hardware
+        self.hardware, self.base = hardware, base
         self.forward_pass = forward_pass or _choose_forward_pass(model, tokenizer, hardware)
         self._is_final = False
 
@@ -277,10 +277,11 @@ def _choose_forward_pass(
     model: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase", hardware: Hardware
 ) -> ForwardPass:
     kind = model.config.model_type
-    if is_known(model):
+    if is_known(model) and not adapter_rank(model):  # The fast path would read past the adapters.
         return PackedForwardPass.of(model).on(hardware)
     if hardware.precision == "int8":
-        raise InputError(f"The precision int8 is for {listing(MODEL_TYPES)} models, not {kind!r}.")
+        with_lora = " with LoRA" if adapter_rank(model) else ""
+        raise InputError(f"The precision int8 is for {listing(MODEL_TYPES)} models, not {kind!r}{with_lora}.")
     mend_transformers_attention(model, hardware.device)
     if is_causal(model.config):
         return CausalForwardPass.of(model, hardware)

@@ -14,8 +14,9 @@ from clozekit.data.splits import hold_out
 from clozekit.errors import InputError
 from clozekit.memory import require_memory
 from clozekit.models.backbone import Backbone
-from clozekit.models.checkpoint import BaseModel, load_decoder
+from clozekit.models.checkpoint import BaseModel, load_decoder, load_model, load_tokenizer
 from clozekit.models.hardware import Hardware
+from clozekit.models.lora import add_adapters
 from clozekit.models.objective import MULTI_LABEL, SINGLE_LABEL, Labelled, Objective
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.template import Template
@@ -63,6 +64,7 @@ class Task:
     """Whether the estimator's model is a decoder."""
     freezes_model: bool = False
     """Whether the method leaves the pretrained weights as they are."""
+    lora_rank: int | None = None
     max_length: int
     max_windows: int = 1
     hardware: Hardware
@@ -83,6 +85,8 @@ class Task:
     def load(self, model: str | os.PathLike[str], needs_mlm_head: bool = True) -> Backbone:
         """A `Backbone` with a fresh copy of a language model, on the fit's device and in its precision.
 
+        With the estimator's `lora_rank`, the model is frozen and has adapters.
+
         Parameters
         ----------
         model : str or path
@@ -90,11 +94,16 @@ class Task:
         needs_mlm_head : bool, default=True
             False lets in a checkpoint whose masked LM head is missing.
         """
-        if not self.is_causal:
+        frozen = self.freezes_model or bool(self.lora_rank)
+        if self.is_causal:
+            weights, tokenizer = load_decoder(model, frozen)
+        elif self.lora_rank:
+            weights, tokenizer = load_model(model, needs_mlm_head), load_tokenizer(model)
+        else:
             return Backbone.load(model, self.hardware, needs_mlm_head)
-        backbone = Backbone(*load_decoder(model, self.freezes_model), self.hardware)
-        backbone.base = BaseModel.of(model) if self.freezes_model else None
-        return backbone
+        if self.lora_rank:
+            add_adapters(weights, self.lora_rank)
+        return Backbone(weights, tokenizer, self.hardware, base=BaseModel.of(model) if frozen else None)
 
     def pattern(self, backbone: Backbone, triggers: Sequence[int] = ()) -> Pattern:
         """The `Pattern` of the estimator's template, for one model.

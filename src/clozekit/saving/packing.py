@@ -20,11 +20,14 @@ from torch import Tensor
 from clozekit import registry
 from clozekit.blend.views.view import View
 from clozekit.errors import InputError
+from clozekit.models import lora
 from clozekit.models.backbone import Backbone
 from clozekit.models.checkpoint import (
     BaseModel,
+    ModelAndTokenizer,
     load_decoder,
     load_embedder,
+    load_model,
     load_sequence_classifier,
     load_tokenizer,
     quiet_transformers,
@@ -38,6 +41,13 @@ from clozekit.templates.verbalizer import Verbalizer
 
 _MODEL_SETTINGS = ("model", "embedder", "entailment", "generator")
 """Each holds a hub name or a folder."""
+_LOADERS: dict[str, Callable[[Path], ModelAndTokenizer]] = {
+    "masked_lm": lambda path: (load_model(path), load_tokenizer(path)),
+    "decoder": load_decoder,
+    "encoder": load_embedder,
+    "classifier": load_sequence_classifier,
+}
+"""By `Backbone.kind`."""
 
 
 class Packer:
@@ -122,7 +132,7 @@ class Packer:
                 if backbone.base and not self._include_base:
                     backbone.model.config.save_pretrained(folder / name)
                 else:
-                    weights = _compact(backbone.model.state_dict())
+                    weights = _compact(lora.base_weights(backbone.model))
                     backbone.model.save_pretrained(folder / name, state_dict=weights)
                 backbone.tokenizer.save_pretrained(folder / name)
         for file, tokenizer in self._tokenizers.items():
@@ -146,6 +156,8 @@ class Packer:
         stored: dict[str, Any] = {"folder": self._folder(backbone, place), "kind": backbone.kind}
         if backbone.base and not self._include_base:
             stored["base"] = asdict(backbone.base)
+        if rank := lora.adapter_rank(backbone.model):
+            stored["lora"] = self.pack({"rank": rank, "weights": lora.adapter_weights(backbone.model)}, place)
         return stored
 
     def _folder(self, backbone: Backbone, place: str) -> str:
@@ -189,19 +201,14 @@ class Unpacker:
     def of(cls, folder: Path, hardware: Hardware) -> "Unpacker":
         def open_backbone(stored: dict[str, Any]) -> Backbone:
             path, kind = folder / stored["folder"], stored["kind"]
-            if "base" in stored:
-                base = BaseModel(**stored["base"])
-                backbone = Backbone(base.load(kind == "decoder"), load_tokenizer(path, False), hardware)
-                backbone.base = base
-                return backbone
-            if kind == "masked_lm":
-                return Backbone.load(path, hardware)
-            loaders = {
-                "encoder": load_embedder,
-                "classifier": load_sequence_classifier,
-                "decoder": load_decoder,
-            }
-            return Backbone(*loaders[kind](path), hardware)
+            base = BaseModel(**stored["base"]) if "base" in stored else None
+            if base:
+                model, tokenizer = base.load(kind == "decoder"), load_tokenizer(path, needs_mask=False)
+            else:
+                model, tokenizer = _LOADERS[kind](path)
+            if "lora" in stored:
+                lora.restore_adapters(model, **stored["lora"])
+            return Backbone(model, tokenizer, hardware, base=base)
 
         path = folder / TENSORS
         tensors = safetensors.torch.load(path.read_bytes()) if path.exists() else {}

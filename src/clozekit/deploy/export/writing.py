@@ -23,6 +23,7 @@ from clozekit.deploy.export.samples import sample_rows
 from clozekit.errors import InputError
 from clozekit.memory import memory_errors_explained
 from clozekit.models.backbone import Backbone
+from clozekit.models.lora import merged
 from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.exported import ExportedModel
 from clozekit.runtime.manifest import MODEL_FOLDER, task_state
@@ -58,7 +59,7 @@ def in_fp32(classifier: Any) -> Any:
     stand_ins = {}
     for backbone in classifier.network_.backbones:
         hardware = replace(backbone.hardware, precision="fp32")
-        stand_ins[id(backbone)] = Backbone(backbone.model, backbone.tokenizer, hardware)
+        stand_ins[id(backbone)] = Backbone(merged(backbone.model), backbone.tokenizer, hardware)
         stand_ins[id(backbone.tokenizer)] = backbone.tokenizer
     return copy.deepcopy(classifier, stand_ins)
 

@@ -238,7 +238,7 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
         folder : str or path
             A new or empty folder, or a saved model, which is replaced.
         include_base : bool, default=False
-            Copy a frozen decoder's weights too. Otherwise the saved model only names them.
+            Copy the weights of a frozen decoder, or of a model under LoRA. Otherwise they are only named.
         """
         check_is_fitted(self)
         save(self, Path(folder), include_base=include_base)

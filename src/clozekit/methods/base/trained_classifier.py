@@ -1,16 +1,18 @@
 """The base of the methods that train by gradient descent, with the one `fit` that they share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from numpy.typing import ArrayLike
 
 from clozekit.data.inputs import Labels, Texts, Validation
+from clozekit.errors import InputError
 from clozekit.methods.base.classifier import Classifier
 from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.methods.base.inputs import labelled_task, with_checked_model
 from clozekit.methods.base.settings import number, one_of
 from clozekit.models.backbone import Backbone
+from clozekit.models.lora import require_peft
 from clozekit.models.networks.prompt import Prompt
 from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
@@ -39,6 +41,8 @@ class TrainedClassifier(Classifier):
         What makes an epoch the best on the validation rows. Loss breaks ties in accuracy.
     min_steps : int, default=100
         Early stopping waits for this many steps.
+    lora_rank : int, optional
+        Freeze the model, and train [LoRA adapters](methods.md#lora) of this rank in its place.
 
     Attributes
     ----------
@@ -59,6 +63,7 @@ class TrainedClassifier(Classifier):
     patience: int = number(5, at_least=1)
     select_by: str = one_of("accuracy", "loss")
     min_steps: int = number(100, at_least=0)
+    lora_rank: int | None = number(None, at_least=1)
 
     needs_mlm_head: ClassVar[bool] = True
     former_defaults: ClassVar[dict[str, object]] = {"select_by": "loss", "min_steps": 0}
@@ -105,6 +110,11 @@ class TrainedClassifier(Classifier):
         It returns them as a `Task`, or raises `InputError`.
         """
         task = labelled_task(self, X, y, validation, sample_weight)
+        if self.lora_rank:
+            if self.freezes_model:
+                raise InputError(f"{type(self).__name__} does not train the model, so it takes no lora_rank.")
+            require_peft()
+            task = replace(task, lora_rank=int(self.lora_rank))
         return self._checked_task(with_checked_model(self, task, self.needs_mlm_head))
 
     def initial_triggers(self, backbone: Backbone) -> list[int]:
