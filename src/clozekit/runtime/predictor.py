@@ -234,10 +234,10 @@ class Predictor:
         )
 
     def placements(self, rows: list[Row]) -> tuple[Vectors, NDArray[np.float64], NDArray[np.float64]]:
-        """Return the rows' directions, probabilities and novelty, from one pass."""
+        """Return the rows' directions, in half precision, and their probabilities and novelty."""
         review = self._review()
         parts = [
-            (review.novelty(vectors, each), self._comparable(vectors), each)
+            (review.novelty(vectors, each), self._comparable(vectors).astype(np.float16), each)
             for _, vectors, each in self._readings(rows, with_vectors=True)
         ]
         novelty, places, probabilities = map(np.concatenate, zip(*parts, strict=True))

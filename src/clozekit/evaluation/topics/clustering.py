@@ -39,7 +39,7 @@ class NeighbourGraph:
     @classmethod
     def of(cls, vectors: Vectors) -> Self:
         """Return the graph of the first `MOST_NODES` rows, which must be in a random order."""
-        centre = vectors.mean(0)
+        centre = vectors.mean(0, dtype=np.float32)
         nodes = normalize(vectors[:MOST_NODES] - centre)
         similarities = nodes @ nodes.T
         np.fill_diagonal(similarities, -np.inf)

@@ -39,9 +39,9 @@ function groupForm({ keywords, share, texts }, place, name) {
   form.onsubmit = async (event) => {
     event.preventDefault();
     const ids = [...form.querySelectorAll(":checked")].map((box) => box.value);
-    if (title.value.trim() && !(await name(place, title.value, ids))) return;
     const later = [...$("#groups").children].slice(place + 1).map((each) => each.elements.title);
     (later.find((each) => each.matches(":enabled")) ?? $("#grouping-done")).focus();
+    if (title.value.trim() && !(await name(place, title.value, ids))) title.focus();
   };
   return form;
 }
