@@ -1,5 +1,7 @@
 """The engine must compute what Transformers' own model does."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -9,7 +11,7 @@ from clozekit.models.batch import Batch
 from clozekit.models.checkpoint import load_model, load_tokenizer
 from clozekit.models.fast.architectures import FAMILIES, MODEL_TYPES
 from clozekit.models.fast.packed import PackedForwardPass
-from clozekit.models.hardware import Hardware
+from clozekit.models.hardware import Hardware, Strategy
 from clozekit.runtime.tokens import Role
 from clozekit.templates.pattern import Pattern
 
@@ -35,11 +37,16 @@ def reference_logits(model, tokenizer, rows):
     return torch.cat([model(input_ids=each[None]).logits[0, each == tokenizer.mask_token_id] for each in ids])
 
 
+@pytest.fixture(params=[Strategy.BY_LENGTH, Strategy.PADDED], ids=lambda strategy: strategy.name)
+def hardware(request):
+    return replace(CPU, strategy=request.param)
+
+
 @pytest.fixture(params=ARCHITECTURES)
-def backbone(request):
+def backbone(request, hardware):
     kind, changes = ARCHITECTURES[request.param]
     tokenizer = tiny.byte_tokenizer()
-    return Backbone(tiny.build_model(kind, tokenizer, **changes), tokenizer, CPU)
+    return Backbone(tiny.build_model(kind, tokenizer, **changes), tokenizer, hardware)
 
 
 def test_a_new_family_is_one_entry_in_the_table(monkeypatch):
@@ -116,10 +123,10 @@ def test_pairs_keep_their_segments(kind):
 
 @pytest.mark.parametrize("kind", [*MODEL_TYPES, "electra"])
 @torch.no_grad()
-def test_a_sequence_classifiers_own_logits_match(kind):
+def test_a_sequence_classifiers_own_logits_match(kind, hardware):
     tokenizer, pairs = tiny.byte_tokenizer(), list(zip(TEXTS, TEXTS[::-1], strict=True))
     backbone = Backbone(
-        tiny.build_model(kind, tokenizer, "SequenceClassification", num_labels=3), tokenizer, CPU
+        tiny.build_model(kind, tokenizer, "SequenceClassification", num_labels=3), tokenizer, hardware
     )
     ours = backbone.infer(
         backbone.sequence_logits, Pattern(tokenizer, ["text", "text_pair"], 64).encode(pairs)
@@ -131,9 +138,9 @@ def test_a_sequence_classifiers_own_logits_match(kind):
 
 @pytest.mark.parametrize("kind", ["mpnet", "deberta-v2"])
 @torch.no_grad()
-def test_final_weights_match_whatever_the_lengths_of_earlier_passes(kind):
+def test_final_weights_match_whatever_the_lengths_of_earlier_passes(kind, hardware):
     tokenizer = tiny.byte_tokenizer()
-    backbone = Backbone(tiny.build_model(kind, tokenizer), tokenizer, CPU)
+    backbone = Backbone(tiny.build_model(kind, tokenizer), tokenizer, hardware)
     backbone.prepare_to_predict()
     for texts in ([""], TEXTS[:2], TEXTS, TEXTS[:1] * 2):
         batch = Batch.of(Pattern(tokenizer, ["text"], 64).encode([(text,) for text in texts]), CPU.device)

@@ -12,17 +12,17 @@ from torch.nn import functional as F
 
 from clozekit.data.examples import Row
 from clozekit.errors import InputError, listing
-from clozekit.models.batch import Batch
+from clozekit.models.batch import Batch, PassPlanner
 from clozekit.models.causal import CausalForwardPass, Tokens, prompts_of
 from clozekit.models.checkpoint import BaseModel, is_causal, load_model, load_tokenizer
 from clozekit.models.fast.architectures import MODEL_TYPES, first_position, is_known
 from clozekit.models.fast.kernels import SAMPLE_TEXT
 from clozekit.models.fast.packed import PackedForwardPass
 from clozekit.models.forward import ForwardPass, WordSubset, undeclared
-from clozekit.models.hardware import Hardware, mend_transformers_attention
+from clozekit.models.hardware import Hardware, mend_transformers_attention, to_device
 from clozekit.models.lora import adapter_rank
 from clozekit.models.padded import PaddedForwardPass
-from clozekit.runtime.encoder import Floats, Reader, passes
+from clozekit.runtime.encoder import Floats, Reader
 from clozekit.runtime.predictor import Advance, no_progress
 from clozekit.runtime.tokens import Encoded
 from clozekit.templates.pattern import Pattern
@@ -170,12 +170,17 @@ class Backbone(nn.Module):
     ) -> tuple[list[Output], Tensor]:
         """Return the `function` of each pass's batch, and each row's place among those batches' rows."""
         switch_off_dropout(self)
-        outputs, order = [], []
-        for group in passes(rows, self.hardware.tokens_per_pass):
-            outputs.append(function(Batch.of([rows[i] for i in group], self.hardware.device)))
-            order += group
-            advance(len(group))
-        return outputs, torch.tensor(order).argsort()
+        device = self.hardware.device
+
+        def read(groups: list[list[int]]) -> tuple[list[Output], Tensor]:
+            outputs, order = [], []
+            for group in groups:
+                outputs.append(function(Batch.of([rows[i] for i in group], device)))
+                order += group
+                advance(len(group))
+            return outputs, to_device(torch.tensor(order).argsort(), device)
+
+        return PassPlanner(self.hardware).run(read, rows)
 
     # Words.
 

@@ -1,14 +1,53 @@
-"""Rows packed end to end, with no padding."""
+"""Rows packed end to end, with no padding, and how many of them go in one pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from clozekit.errors import InputError
+from clozekit.models.hardware import Hardware, to_device
+from clozekit.runtime.encoder import passes
 from clozekit.runtime.tokens import Encoded, Role
+
+Output = TypeVar("Output")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each row's tokens lie among the packed ones. No method reads a value back from the device."""
+
+    lengths: list[int]
+    starts: Tensor
+    """Each row's first index, and then the number of tokens."""
+
+    @cached_property
+    def longest(self) -> int:
+        return max(self.lengths)
+
+    @cached_property
+    def padding_mask(self) -> Tensor:
+        """Return what to add to attention scores so that padding is ignored, as [row, 1, 1, key]."""
+        columns = torch.arange(self.longest, device=self.starts.device)
+        return torch.where(columns < self.starts.diff()[:, None], 0.0, -torch.inf)[:, None, None]
+
+    def pad(self, tokens: Tensor) -> Tensor:
+        """Return [token, ...] as [row, longest, ...], with zeros after each row."""
+        zeros = tokens.new_zeros(len(self.lengths) * self.longest, *tokens.shape[1:])
+        return zeros.index_copy_(0, self._padded_places, tokens).unflatten(0, (-1, self.longest))
+
+    def unpad(self, rows: Tensor) -> Tensor:
+        return rows.flatten(0, 1).index_select(0, self._padded_places)
+
+    @cached_property
+    def _padded_places(self) -> Tensor:
+        tokens = torch.arange(sum(self.lengths), device=self.starts.device)
+        rows = torch.searchsorted(self.starts, tokens, right=True) - 1
+        return rows * self.longest + tokens - self.starts[rows]
 
 
 @dataclass(frozen=True)
@@ -29,10 +68,10 @@ class Batch:
     roles: Tensor
     segments: Tensor
     positions: Tensor
-    lengths: list[int]
+    layout: Layout
     wanted: Tensor
     """The indices of the tokens whose outputs are read: the answer slots and the hidden tokens."""
-    wanted_counts: list[int]
+    wanted_layout: Layout
     prefix: Tensor | None = None
 
     @classmethod
@@ -46,25 +85,32 @@ class Batch:
         device : torch.device
             The prompt's `device`.
         """
-
-        def joined(arrays: list[np.ndarray]) -> Tensor:
-            return torch.from_numpy(np.concatenate(arrays)).to(device, torch.int64)
-
+        lengths = [len(row) for row in rows]
         wanted = [(row.roles == Role.ANSWER) | (row.roles == Role.HIDDEN) for row in rows]
-        return cls(
-            ids=joined([row.ids for row in rows]),
-            roles=joined([row.roles for row in rows]),
-            segments=joined([row.segments for row in rows]),
-            positions=joined([np.arange(len(row)) for row in rows]),
-            lengths=[len(row) for row in rows],
-            wanted=joined([np.flatnonzero(np.concatenate(wanted))]),
-            wanted_counts=[int(flags.sum()) for flags in wanted],
-        )
+        counts = [int(flags.sum()) for flags in wanted]
+        arrays = [
+            np.concatenate([row.ids for row in rows]),
+            np.concatenate([row.roles for row in rows]),
+            np.concatenate([row.segments for row in rows]),
+            np.concatenate([np.arange(length) for length in lengths]),
+            np.flatnonzero(np.concatenate(wanted)),
+            np.cumsum([0, *lengths]),
+            np.cumsum([0, *counts]),
+        ]
+        # They travel to the device as one tensor.
+        joined = to_device(torch.from_numpy(np.concatenate(arrays, dtype=np.int64)), device)
+        ids, roles, segments, positions, places, starts, wanted_starts = joined.split(list(map(len, arrays)))
+        layout, wanted_layout = Layout(lengths, starts), Layout(counts, wanted_starts)
+        return cls(ids, roles, segments, positions, layout, places, wanted_layout)
+
+    @property
+    def lengths(self) -> list[int]:
+        return self.layout.lengths
 
     def wanting_every_token(self) -> "Batch":
         """The same rows, with every token's output read."""
         every_token = torch.arange(len(self.ids), device=self.ids.device)
-        return replace(self, wanted=every_token, wanted_counts=self.lengths)
+        return replace(self, wanted=every_token, wanted_layout=self.layout)
 
     def with_prefix(self, prefix: Tensor) -> "Batch":
         """The same rows, whose tokens also attend to some extra keys and values. They take up no position.
@@ -97,3 +143,21 @@ class Batch:
         if not len(slots):
             return vectors
         return vectors.index_copy(0, slots, replacements.repeat(len(slots) // len(replacements), 1))
+
+
+class PassPlanner:
+    """Groups rows into the largest passes that the hardware takes, and halves them if memory runs out."""
+
+    def __init__(self, hardware: Hardware) -> None:
+        self.tokens, self.counts_padding = hardware.tokens_per_pass, hardware.is_like_gpu
+
+    def run(self, work: Callable[[list[list[int]]], Output], rows: Sequence[Encoded]) -> Output:
+        """Return `work` of the passes' indices, longest rows first. `work` may have to start again."""
+        while True:
+            groups = list(passes(rows, self.tokens, self.counts_padding))
+            try:
+                return work(groups)
+            except torch.OutOfMemoryError:
+                if len(groups) == len(rows):
+                    raise
+            self.tokens = min(self.tokens, len(rows) * max(map(len, rows))) // 2

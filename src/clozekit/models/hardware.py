@@ -3,7 +3,8 @@
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from threading import Lock, RLock
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,22 @@ from clozekit.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
+
+
+class Strategy(Enum):
+    """How the fast path attends within packed rows. A CPU can run `PADDED` too, which is how it is tested."""
+
+    BY_LENGTH = auto()
+    """A call for each run of rows of one length, so nothing is padded. On a CPU, arithmetic is the cost."""
+    PADDED = auto()
+    """One call, on rows padded to the longest. On a GPU, starting each kernel is much of the cost."""
+    VARLEN = auto()
+    """As `PADDED`, but with FlashAttention on the packed rows themselves wherever it applies."""
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Return a CPU tensor on `device`. On CUDA the copy is queued, where a plain one waits for all work."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def attend(
@@ -76,6 +93,8 @@ without_cudnn_attention = _CudnnSwitch().off
 
 
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
+_GPU_BYTES_PER_TOKEN = 2**22
+"""A few times the activations that training a large encoder keeps, which leaves room for its weights."""
 
 _RANDOM_NUMBERS = RLock()
 """torch's dropout draws from one generator for the whole process, so seeded blocks take turns."""
@@ -86,6 +105,7 @@ class Hardware:
     device: torch.device
     precision: str
     """With "int8", only prediction's matrix products are in 8 bits. The rest, and training, are in fp32."""
+    strategy: Strategy = field(default=Strategy.BY_LENGTH, repr=False)
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
@@ -96,7 +116,12 @@ class Hardware:
             precision = "bf16" if has_native_bf16(chosen) else "fp32"
         if precision == "int8" and not (chosen.type == "cpu" and _onednn_has("avx2")):
             raise InputError('The precision int8 needs the device "cpu", and an x86 processor with AVX2.')
-        return cls(chosen, precision)
+        return cls(chosen, precision, strategy_for(chosen))
+
+    @property
+    def is_like_gpu(self) -> bool:
+        """Whether to favour few, large operations over the least arithmetic."""
+        return self.strategy is not Strategy.BY_LENGTH
 
     @property
     def dtype(self) -> torch.dtype:
@@ -105,6 +130,8 @@ class Hardware:
     @property
     def tokens_per_pass(self) -> int:
         """Enough to keep the matrix units busy. On a CPU, more would only spill out of the cache."""
+        if self.device.type == "cuda":  # Not by the free memory, which would make a seed's result vary.
+            return torch.cuda.get_device_properties(self.device).total_memory // _GPU_BYTES_PER_TOKEN
         if self.device.type != "cpu":
             return 4096
         return 512 if self.precision == "int8" else 1024  # Its activations are fp32, and read more often.
@@ -148,6 +175,14 @@ def _device(name: str) -> torch.device:
     if name != "auto" and name not in usable:
         raise InputError(f"There is no device {name!r} here. Choose from auto, {', '.join(usable)}.")
     return torch.device(usable[0] if name == "auto" else name)
+
+
+def strategy_for(device: torch.device) -> Strategy:
+    if device.type == "cpu":
+        return Strategy.BY_LENGTH
+    is_nvidia = device.type == "cuda" and torch.version.cuda is not None
+    has_flash = is_nvidia and has_native_bf16(device) and torch.backends.cuda.is_flash_attention_available()
+    return Strategy.VARLEN if has_flash else Strategy.PADDED
 
 
 def has_native_bf16(device: torch.device) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from sklearn.base import BaseEstimator
@@ -11,10 +12,10 @@ from torch import Tensor, nn
 
 from clozekit import progress
 from clozekit.errors import InputError, unknown
+from clozekit.models.batch import PassPlanner
 from clozekit.models.forward import undeclared
 from clozekit.models.networks.trainable import TrainableNetwork
 from clozekit.models.objective import Labelled
-from clozekit.runtime.encoder import passes
 
 Curve = list[dict[str, float]]
 
@@ -181,7 +182,7 @@ class _Trainer:
     ) -> None:
         self.network, self.parameters, self.examples, self.schedule = network, parameters, examples, schedule
         self.steps_per_epoch = math.ceil(len(examples) / schedule.batch_size)
-        self.steps = 0
+        self.steps, self.planner = 0, PassPlanner(network.backbone.hardware)
         self.decay = 1.0
         """What weight decay alone has made of a weight that started at 1."""
         own = set(network.own_parameters())
@@ -229,11 +230,11 @@ class _Trainer:
             raise InputError(f"Training diverged in epoch {epoch}. Lower learning_rate.")
         return total / len(self.examples)
 
-    def _step(self, batch: Labelled) -> float:
+    def _backward(self, batch: Labelled, groups: list[list[int]]) -> float:
+        """Compute a batch's gradients in one or more passes, so memory does not grow with the batch size."""
         self.optimiser.zero_grad()
         total = 0.0
-        # Long rows go in several passes, so memory does not grow with the batch size.
-        for group in passes(batch.rows, self.network.backbone.hardware.tokens_per_pass):
+        for group in groups:
             loss = self.network.loss(batch.take(group))
             if not loss.requires_grad:
                 raise InputError(
@@ -242,6 +243,10 @@ class _Trainer:
                 )
             (loss / len(batch)).backward()
             total += loss.item()
+        return total
+
+    def _step(self, batch: Labelled) -> float:
+        total = self.planner.run(partial(self._backward, batch), batch.rows)
         if not self.steps:
             _check_gradients(self.network)
         self.steps += 1

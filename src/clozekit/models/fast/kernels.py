@@ -1,4 +1,4 @@
-"""Stand-ins for `nn.Linear`, which save memory in training and time in prediction on a CPU."""
+"""Stand-ins for `nn.Linear`, which save memory in training and time in prediction."""
 
 from functools import cached_property
 from typing import Any
@@ -114,6 +114,17 @@ class ConvertedLinear:
     def __getstate__(self) -> dict[str, object]:
         """The layouts of oneDNN can be neither pickled nor copied."""
         return {name: value for name, value in vars(self).items() if name != "converted"}
+
+
+class Bf16Linear(ConvertedLinear):
+    """Keeps its weights in bf16, where autocast would cast them again for every pass."""
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        outputs = F.linear(inputs.bfloat16(), *self.converted)
+        return F.gelu(outputs) if self.then_gelu else outputs
+
+    def _convert(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+        return weight.bfloat16(), bias.bfloat16()
 
 
 class PrepackedLinear(ConvertedLinear):

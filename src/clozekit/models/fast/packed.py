@@ -10,11 +10,19 @@ from torch import Tensor, nn
 
 from clozekit.models.batch import Batch
 from clozekit.models.fast import architectures
-from clozekit.models.fast.kernels import BufferedLinear, Int8Linear, PrepackedLinear, RoundedLinear, padded
+from clozekit.models.fast.kernels import (
+    Bf16Linear,
+    BufferedLinear,
+    ConvertedLinear,
+    Int8Linear,
+    PrepackedLinear,
+    RoundedLinear,
+    padded,
+)
 from clozekit.models.fast.layer import Layer, Step
 from clozekit.models.fast.relative_positions import Projections, attention_biases
 from clozekit.models.forward import ForwardPass, WordSubset
-from clozekit.models.hardware import Hardware, has_native_bf16
+from clozekit.models.hardware import Hardware, Strategy, has_native_bf16
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -23,6 +31,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PackedForwardPass(ForwardPass):
     layers: list[Layer]
+    strategy: Strategy = Strategy.BY_LENGTH
     frozen_layers: int = 0
     """How many of the lowest layers do not train."""
     _lower_states: dict[bytes, Tensor] | None = None
@@ -37,7 +46,8 @@ class PackedForwardPass(ForwardPass):
 
     def on(self, hardware: Hardware) -> "PackedForwardPass":
         """For passes outside the training loop while the weights may still change, such as a search's."""
-        return self._with_linears(RoundedLinear) if _emulates_bf16(hardware) else self
+        encoder = replace(self, strategy=hardware.strategy)
+        return encoder._with_linears(RoundedLinear) if _emulates_bf16(hardware) else encoder
 
     def states(self, batch: Batch, vectors: Tensor | None) -> Tensor:
         # The cache knows a row by its tokens alone, so it cannot serve a row with vectors of its own.
@@ -81,7 +91,7 @@ class PackedForwardPass(ForwardPass):
             encoder = replace(encoder, word_subset=WordSubset(table, words))
         if _emulates_bf16(hardware):
             return encoder._with_linears(RoundedLinear)
-        if hardware.device.type == "cpu":
+        if not hardware.is_like_gpu:
             return encoder._with_linears(partial(BufferedLinear, dtype=hardware.dtype))
         return encoder
 
@@ -89,13 +99,13 @@ class PackedForwardPass(ForwardPass):
         final = replace(self, _projections={})
         if _emulates_bf16(hardware):
             return final._with_linears(RoundedLinear)
-        kernel: type[Int8Linear | PrepackedLinear]
+        kernel: type[ConvertedLinear]
         if hardware.precision == "int8":
             kernel = Int8Linear
-        elif hardware.precision == "bf16" and hardware.device.type == "cpu":
-            kernel = PrepackedLinear
+        elif hardware.precision == "bf16":
+            kernel = Bf16Linear if hardware.is_like_gpu else PrepackedLinear
         else:
-            return final  # In fp32, and on a GPU, torch's own products are as fast.
+            return final  # In fp32, torch's own products are as fast.
         return replace(
             final, layers=[layer.for_prediction(kernel) for layer in architectures.layers(self.model)]
         )
@@ -117,11 +127,11 @@ class PackedForwardPass(ForwardPass):
         return embeddings.dropout(embeddings.LayerNorm(vectors))
 
     def _through(self, depths: range, batch: Batch, states: Tensor) -> Tensor:
-        bias_at = attention_biases(self.model, states, max(batch.lengths), self._projections)
+        bias_at = attention_biases(self.model, states, batch.layout.longest, self._projections)
         for depth in depths:
             prefix = None if batch.prefix is None else batch.prefix[depth]
             is_last = depth == len(self.layers) - 1
-            states = self.layers[depth](states, batch, bias_at(depth), prefix, is_last)
+            states = self.layers[depth](states, batch, bias_at(depth), prefix, is_last, self.strategy)
         return states
 
     @torch.no_grad()
@@ -150,5 +160,4 @@ class PackedForwardPass(ForwardPass):
 
 
 def _emulates_bf16(hardware: Hardware) -> bool:
-    is_cpu = hardware.device.type == "cpu"
-    return hardware.precision == "bf16" and is_cpu and not has_native_bf16(hardware.device)
+    return hardware.precision == "bf16" and not hardware.is_like_gpu and not has_native_bf16(hardware.device)

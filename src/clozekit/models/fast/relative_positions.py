@@ -79,8 +79,9 @@ def _disentangled(
     if queries.shape == keys.shape:
         return _by_distance(queries, as_keys) + _by_distance(keys, as_queries).transpose(2, 3)
     # The last layer has only a few of a row's queries. They take their places in a row of zeros.
+    # They are added, because a padded query, which is zero, has the place of the row's first token.
     places = positions[:, None, :, None]
-    whole = torch.zeros_like(keys).scatter(2, places.expand_as(queries), queries)
+    whole = torch.zeros_like(keys).scatter_add(2, places.expand_as(queries), queries)
     return _disentangled(as_queries, as_keys, whole, keys, positions).take_along_dim(places, 2)
 
 

@@ -18,6 +18,8 @@ from clozekit.runtime.tokens import Encoded, Role
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import Verbalizer
 
+_ROWS_TOKENISED_AT_ONCE = 1024
+
 
 class Prompt(TrainableNetwork):
     """A torch module that scores classes: its `forward` goes from a `Batch` to their logits.
@@ -94,7 +96,10 @@ class Prompt(TrainableNetwork):
         return {"logits": logits, "vectors": vectors}
 
     def logits(self, rows: Sequence[Row], advance: Advance = no_progress) -> Tensor:
-        return self.infer(self.pattern.encode(rows), advance)
+        # Nothing here waits for a GPU, so it reads one part while the next is tokenised.
+        size = _ROWS_TOKENISED_AT_ONCE if self.backbone.hardware.is_like_gpu else len(rows)
+        parts = (self.pattern.encode(rows[start : start + size]) for start in range(0, len(rows), size))
+        return torch.cat([self.infer(part, advance) for part in parts])
 
     def read(self, rows: Sequence[Row], advance: Advance = no_progress, with_vectors: bool = True) -> Outputs:
         """Return the logits, and the `answer_vectors` if a row has just one."""
