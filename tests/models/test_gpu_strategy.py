@@ -12,7 +12,7 @@ from torch.nn.attention import varlen
 from torch.overrides import TorchFunctionMode
 
 import tiny
-from clozekit.models import hardware
+from clozekit.models import hardware, training
 from clozekit.models.backbone import Backbone
 from clozekit.models.batch import Batch
 from clozekit.models.fast.architectures import MODEL_TYPES
@@ -33,7 +33,7 @@ class Calls(TorchFunctionMode):
         self.calls = []
 
     def __torch_function__(self, function, types, arguments=(), options=None):
-        self.calls.append((function.__name__, arguments))
+        self.calls.append((function.__name__, (*arguments, *(options or {}).values())))
         return function(*arguments, **options or {})
 
     def of(self, name):
@@ -146,6 +146,52 @@ def test_a_pass_leaves_no_tensor_on_the_cpu_and_reads_none_back(kind, monkeypatc
     backbone = backbone_on(Strategy.PADDED, kind, device=torch.device("meta"))
     backbone.prepare_to_predict()
     assert backbone.infer(backbone.features, encoded(backbone, 4)).shape == (4, 32)
+
+
+READS = {"item", "tolist", "cpu", "__bool__", "__int__", "__float__", "__index__"}
+SIZED_BY_VALUES = {"nonzero", "equal", "unique", "masked_select", "repeat_interleave", "bincount"}
+
+
+def waits(name, arguments):
+    """Whether the call would wait for a GPU, by reading from it or by a plain copy to it."""
+    if name in ("__getitem__", "__setitem__"):
+        indices = arguments[1] if isinstance(arguments[1], tuple) else arguments[1:2]
+        return any(isinstance(x, list) or getattr(x, "dtype", None) == torch.bool for x in indices)
+    if name in ("tensor", "as_tensor", "new_tensor"):
+        is_placed = name == "new_tensor" or any(isinstance(x, torch.device) for x in arguments)
+        return is_placed and not (name == "as_tensor" and torch.is_tensor(arguments[0]))
+    return name in READS | SIZED_BY_VALUES
+
+
+@pytest.mark.parametrize(
+    ("method", "kind", "copies"),
+    [
+        *((method, "roberta", 1) for method in ("finetune", "manual", "softprompt", "ptuning", "prefix")),
+        *((method, "roberta", 1) for method in ("ptr", "lmbff", "blend")),
+        ("dart", "roberta", 3),  # With its random classes and its hidden words.
+        ("manual", "mpnet", 1),
+        ("manual", "deberta-v2", 2),  # With its distances.
+    ],
+)
+def test_a_training_step_reads_nothing_back(make, like_gpu, tmp_path, monkeypatch, method, kind, copies):
+    def watched(trainer, batch):
+        if not trainer.steps:  # The first step checks the prompt for mistakes.
+            return step(trainer, batch)
+        with Calls() as calls:
+            losses = step(trainer, batch)
+        steps.append(calls)
+        return losses
+
+    like_gpu()
+    steps, step = [], training._Trainer._step
+    monkeypatch.setattr(training._Trainer, "_step", watched)
+    make(method, model=tiny.save_model(tmp_path, kind)).fit(*tiny.reviews(16))
+    assert steps
+    for calls in steps:
+        assert not [name for name, arguments in calls.calls if waits(name, arguments)]
+        sent = [each for each in calls.of("to") if isinstance(each[1], torch.device) and each[0].ndim]
+        assert len(sent) == copies
+        assert calls.of("_fused_adamw_") and not calls.of("_foreach_mul_")  # The optimiser clips.
 
 
 def test_a_pass_counts_its_padding(monkeypatch):

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 import tiny
 from clozekit import InputError
 from clozekit.models.backbone import Backbone
-from clozekit.models.hardware import Hardware
+from clozekit.models.hardware import Hardware, Strategy
 from clozekit.models.objective import Labelled
 from clozekit.models.training import Schedule, train
 from clozekit.parts import ClozePrompt, Role
@@ -16,12 +16,11 @@ WORDS = [270, 280]
 
 
 @pytest.fixture
-def network():
+def network(request):
     tokenizer = tiny.byte_tokenizer()
     model = tiny.build_model("roberta", tokenizer, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
-    return tiny.cloze_prompt(
-        Backbone(model, tokenizer, Hardware.choose("cpu", "fp32")), [[[word]] for word in WORDS]
-    )
+    hardware = Hardware(torch.device("cpu"), "fp32", getattr(request, "param", Strategy.BY_LENGTH))
+    return tiny.cloze_prompt(Backbone(model, tokenizer, hardware), [[[word]] for word in WORDS])
 
 
 def labelled(network, count, seed=0, flipped=False):
@@ -60,6 +59,7 @@ def weights(model):
     return {name: value for name, value in model.state_dict().items() if not name.endswith("key.bias")}
 
 
+@pytest.mark.parametrize("network", [Strategy.BY_LENGTH, Strategy.PADDED], indirect=True)
 @pytest.mark.parametrize("tokens_per_pass", [1024, 20])
 def test_every_weight_ends_where_a_textbook_loop_puts_it(network, monkeypatch, tokens_per_pass):
     monkeypatch.setattr(Hardware, "tokens_per_pass", tokens_per_pass)
@@ -156,6 +156,18 @@ def test_reading_an_undeclared_word_is_an_error_that_says_what_to_do(network, re
         changed_by_training(reading)
     reading.words_used = lambda rows: None
     assert "backbone.model.roberta.embeddings.word_embeddings.weight" in changed_by_training(reading)
+
+
+def test_an_undeclared_word_is_an_error_after_the_first_step_too(network):
+    class Late(ClozePrompt):
+        def forward(self, batch):
+            if not self.training:
+                self.backbone.word_vectors([275])
+            return super().forward(batch)
+
+    late = Late(network.backbone, network.pattern, network.verbalizer)
+    with pytest.raises(InputError, match="token 275"):
+        train(late, labelled(network, 8), labelled(network, 4), schedule())
 
 
 def test_the_upper_thirds_cache_never_holds_dropout_or_stale_states():

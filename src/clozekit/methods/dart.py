@@ -15,6 +15,7 @@ from clozekit.methods.base.prompt_classifier import PromptClassifier
 from clozekit.methods.base.settings import number
 from clozekit.models.backbone import Backbone
 from clozekit.models.batch import Batch
+from clozekit.models.hardware import to_device
 from clozekit.models.networks.cloze import ClassWords, written_scores
 from clozekit.models.networks.prompt import Prompt, words_in
 from clozekit.models.objective import Labelled
@@ -67,7 +68,7 @@ class DartPrompt(Prompt):
         # The masked copies share a pass with the rows themselves, so the weights are read once.
         copies = [hide_some_text(row, self.backbone.tokenizer.mask_token_id) for row in examples.rows]
         batch = Batch.of(examples.rows + copies, self.device)
-        offered = torch.randint(len(self.label_vectors), (len(examples),)).to(self.device)
+        offered = to_device(torch.randint(len(self.label_vectors), (len(examples),)), self.device)
         answers = (self.label_vectors if self.label_inputs is None else self.label_inputs)[offered]
         features = self.backbone.features(batch, batch.placed(self._vectors(batch), Role.FILLED, answers))
         at_answers, at_hidden = features[: len(examples)], features[len(examples) :]
@@ -130,13 +131,15 @@ def fluency_loss(logits: Tensor, originals: list[np.ndarray], is_gold: Tensor, w
 
     Binary cross-entropy on each one's probability: the mean within a row, in a weighted sum over the rows.
     """
-    counts = torch.tensor([len(ids) for ids in originals], device=logits.device)
-    words = torch.from_numpy(np.concatenate(originals)).to(logits.device)[:, None]
+    sizes = np.array([len(ids) for ids in originals])
+    by_token = np.stack([np.concatenate(originals), np.arange(len(sizes)).repeat(sizes), sizes.repeat(sizes)])
+    words, rows, counts = to_device(torch.from_numpy(by_token), logits.device)
+    words = words[:, None]
     # The log-odds of the word against all the others stay finite where its probability rounds to 0 or 1.
     log_odds = logits.gather(1, words)[:, 0] - logits.scatter(1, words, -torch.inf).logsumexp(1)
-    targets = is_gold.repeat_interleave(counts).float()
+    targets = is_gold[rows].float()
     losses = F.binary_cross_entropy_with_logits(log_odds, targets, reduction="none")
-    return (weights.repeat_interleave(counts) * losses / counts.repeat_interleave(counts)).sum()
+    return (weights[rows] * losses / counts).sum()
 
 
 @inherit_docs

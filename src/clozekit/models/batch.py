@@ -72,6 +72,8 @@ class Batch:
     wanted: Tensor
     """The indices of the tokens whose outputs are read: the answer slots and the hidden tokens."""
     wanted_layout: Layout
+    rows: Sequence[Encoded]
+    """The same tokens on the CPU, where reading them does not wait for a GPU."""
     prefix: Tensor | None = None
 
     @classmethod
@@ -101,7 +103,7 @@ class Batch:
         joined = to_device(torch.from_numpy(np.concatenate(arrays, dtype=np.int64)), device)
         ids, roles, segments, positions, places, starts, wanted_starts = joined.split(list(map(len, arrays)))
         layout, wanted_layout = Layout(lengths, starts), Layout(counts, wanted_starts)
-        return cls(ids, roles, segments, positions, layout, places, wanted_layout)
+        return cls(ids, roles, segments, positions, layout, places, wanted_layout, rows)
 
     @property
     def lengths(self) -> list[int]:
@@ -134,15 +136,18 @@ class Batch:
         replacements : Tensor
             A vector for each such token: those of one row, which then serve every row, or those of all.
         """
-        slots = (self.roles == role).nonzero()[:, 0]
-        if len(replacements) not in (len(slots), len(slots) / len(self.lengths)):
+        count = sum(int((row.roles == role).sum()) for row in self.rows)
+        if len(replacements) not in (count, count / len(self.rows)):
             raise InputError(
                 f"The prompt has {len(replacements)} vectors for the role {role.name}, but a row has "
-                f"{len(slots) // len(self.lengths)} such tokens. Check the template."
+                f"{count // len(self.rows)} such tokens. Check the template."
             )
-        if not len(slots):
+        if not count:
             return vectors
-        return vectors.index_copy(0, slots, replacements.repeat(len(slots) // len(replacements), 1))
+        # `nonzero` would wait for a GPU, to learn how many there are.
+        seen = (self.roles == role).cumsum(0)
+        slots = torch.searchsorted(seen, torch.arange(count, device=seen.device), right=True)
+        return vectors.index_copy(0, slots, replacements.repeat(count // len(replacements), 1))
 
 
 class PassPlanner:

@@ -25,12 +25,18 @@ class WordSubset:
     def __init__(self, table: nn.Parameter, ids: Tensor) -> None:
         self.table, self.ids = table, ids.unique()
         self.vectors = nn.Parameter(table.detach()[self.ids])
+        self._rows = self.ids.new_zeros(len(table))
+        self._rows[self.ids] = torch.arange(len(self.ids), device=table.device)
+        self._was_read = torch.zeros_like(self._rows, dtype=torch.bool)
 
     def __call__(self, ids: Tensor) -> Tensor:
-        rows = torch.searchsorted(self.ids, ids).clamp(max=len(self.ids) - 1)
-        if not torch.equal(self.ids[rows], ids):
-            raise undeclared(f"the vector of token {int(ids[self.ids[rows] != ids][0])}")
-        return F.embedding(rows, self.vectors)
+        self._was_read.index_fill_(0, ids.flatten(), True)
+        return F.embedding(self._rows[ids], self.vectors)
+
+    def check(self) -> None:
+        """Refuse if any other word was asked for. Checking at every call would wait for a GPU."""
+        if others := self._was_read.index_fill(0, self.ids, False).nonzero()[:, 0].tolist():
+            raise undeclared(f"the vector of token {others[0]}")
 
     @torch.no_grad()
     def write_back(self, decay: float) -> None:

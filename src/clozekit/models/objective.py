@@ -76,6 +76,11 @@ class Labelled:
         rows = [self.rows[i] for i in chosen]
         return replace(self, rows=rows, targets=self.targets[chosen], weights=self.weights[chosen])
 
+    def between(self, start: int, stop: int) -> "Labelled":
+        """Return some neighbouring rows. Unlike `take`, it sends no indices to a GPU."""
+        part = slice(start, stop)
+        return replace(self, rows=self.rows[part], targets=self.targets[part], weights=self.weights[part])
+
     def sample(self, most: int) -> "Labelled":
         return self.take(torch.randperm(len(self))[:most].tolist()) if len(self) > most else self
 

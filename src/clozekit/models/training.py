@@ -209,6 +209,7 @@ class _Trainer:
             title = f"Epoch {epoch} of {end}" + (" or more" if end < schedule.max_epochs else "")
             curve.append({"epoch": epoch, "train_loss": self._epoch(epoch, title)})
             curve[-1] |= validate(self.network, validation) if validation else {}
+            _check_words(self.network)
             if rule.best_epoch(curve) == epoch:
                 best_decay = self.decay
                 best_weights = best_weights or [torch.empty_like(p) for p in self.parameters]
@@ -221,33 +222,42 @@ class _Trainer:
 
     def _epoch(self, epoch: int, title: str) -> float:
         self.network.train()
-        total = 0.0
+        size, rows = self.schedule.batch_size, self.examples.rows
+        # Each batch is put in its passes' order now, so that a step only slices what is on the device.
+        batches = (indices.tolist() for indices in torch.randperm(len(rows)).split(size))
+        shuffled = self.examples.take(
+            [i for each in batches for i in sorted(each, key=lambda i: -len(rows[i]))]
+        )
+        losses: list[Tensor] = []
         with progress.bar(title, self.steps_per_epoch) as advance:
-            for indices in torch.randperm(len(self.examples)).split(self.schedule.batch_size):
-                total += self._step(self.examples.take(indices.tolist()))
+            for start in range(0, len(rows), size):
+                losses += self._step(shuffled.between(start, start + size))
                 advance(1)
+        total = sum(torch.hstack(losses).tolist())
         if not math.isfinite(total):
             raise InputError(f"Training diverged in epoch {epoch}. Lower learning_rate.")
         return total / len(self.examples)
 
-    def _backward(self, batch: Labelled, groups: list[list[int]]) -> float:
+    def _backward(self, batch: Labelled, groups: list[list[int]]) -> list[Tensor]:
         """Compute a batch's gradients in one or more passes, so memory does not grow with the batch size."""
         self.optimiser.zero_grad()
-        total = 0.0
+        losses = []
         for group in groups:
-            loss = self.network.loss(batch.take(group))
+            loss = self.network.loss(batch.between(group[0], group[-1] + 1))
             if not loss.requires_grad:
                 raise InputError(
                     f"The loss of {type(self.network).__name__} depends on none of its trained parameters. "
                     "If those stand for the template's tokens, the template needs some words."
                 )
             (loss / len(batch)).backward()
-            total += loss.item()
-        return total
+            losses.append(loss.detach())
+        return losses
 
-    def _step(self, batch: Labelled) -> float:
-        total = self.planner.run(partial(self._backward, batch), batch.rows)
+    def _step(self, batch: Labelled) -> list[Tensor]:
+        """Update the weights, and return each pass's loss. After the first step, none waits for a GPU."""
+        losses = self.planner.run(partial(self._backward, batch), batch.rows)
         if not self.steps:
+            _check_words(self.network)
             _check_gradients(self.network)
         self.steps += 1
         share = self._share_of_learning_rate()
@@ -256,7 +266,7 @@ class _Trainer:
         self.decay *= 1 - self.schedule.learning_rate * share * self.schedule.weight_decay
         self._clip()
         self.optimiser.step()
-        return total
+        return losses
 
     def _share_of_learning_rate(self) -> float:
         if not self.schedule.decays:
@@ -265,14 +275,21 @@ class _Trainer:
         return min(done / 0.1, (1 - done) / 0.9)
 
     def _clip(self) -> None:
-        if self.network.device.type != "cpu":
+        """The fused optimiser divides by `grad_scale` as it reads the gradients, which saves a pass."""
+        if self.network.device.type == "mps":  # Its kernel is not known to honour `grad_scale`.
             torch.nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM)
             return
-        # On a CPU a dot product is the quickest norm, and the fused optimiser divides by `grad_scale`
-        # as it reads the gradients, which saves a pass over them.
-        gradients = [parameter.grad.flatten() for parameter in self.parameters if parameter.grad is not None]
-        norm = torch.stack([gradient @ gradient for gradient in gradients]).sum().sqrt()
+        gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
+        if self.network.backbone.hardware.is_like_gpu:
+            norm = torch.nn.utils.get_total_norm(gradients).float()
+        else:  # On a CPU a dot product is the quickest norm.
+            norm = torch.stack([each @ each for each in map(torch.flatten, gradients)]).sum().sqrt()
         self.optimiser.grad_scale = (norm / MAX_GRADIENT_NORM).clamp(min=1)  # type: ignore[attr-defined]
+
+
+def _check_words(network: TrainableNetwork) -> None:
+    if subset := network.backbone.forward_pass.word_subset:
+        subset.check()
 
 
 def _check_gradients(network: TrainableNetwork) -> None:

@@ -138,8 +138,7 @@ class PackedForwardPass(ForwardPass):
     def _cached(self, batch: Batch) -> Tensor:
         if self._lower_states is None:
             return self._through_frozen(batch)
-        tokens = torch.stack([batch.ids, batch.segments], dim=1).cpu()
-        keys = [row.numpy().tobytes() for row in tokens.split(batch.lengths)]
+        keys = [row.ids.tobytes() + row.segments.tobytes() for row in batch.rows]
         if not all(key in self._lower_states for key in keys):
             states = self._through_frozen(batch)
             self._lower_states.update(zip(keys, states.split(batch.lengths), strict=True))

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from clozekit.models.hardware import to_device
+
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
@@ -24,12 +26,12 @@ def attention_biases(
 
     Where the weights are final, `kept` carries what depends on them alone from one pass to the next.
     """
-    kind, sample = model.config.model_type, states[None, :longest]  # Both take the length from a shape.
+    kind = model.config.model_type
     if kind == "mpnet":
-        table = model.base_model.encoder.compute_position_bias(sample)[0]
+        table = model.base_model.encoder.compute_position_bias(states[None, :longest])[0]  # For its shape.
         return lambda depth: partial(_looked_up, table)
     if kind == "deberta-v2":
-        return _Disentangled(model.base_model.encoder, sample, kept).at_depth
+        return _Disentangled(model.base_model.encoder, longest, kept).at_depth
     return lambda depth: None
 
 
@@ -45,14 +47,17 @@ class _Disentangled:
     Q and K are the layer's own query and key projections. Distant tokens share an embedding, by buckets.
     """
 
-    def __init__(self, encoder: Any, sample: Tensor, kept: Projections | None) -> None:
+    def __init__(self, encoder: Any, longest: int, kept: Projections | None) -> None:
         self.layers, self.embeddings = encoder.layer, encoder.get_rel_embedding()
         count = len(self.embeddings)
-        by_pair = (encoder.get_rel_pos(sample)[0] + count // 2).clamp(0, count - 1)
-        self.buckets = torch.cat([by_pair[1:, 0].flip(0), by_pair[0]])  # By key minus query, rising.
+        # On the CPU, since both Transformers and the range below would wait for a GPU.
+        by_pair = encoder.get_rel_pos(torch.empty(1, longest, 0))[0]
+        by_pair = (by_pair + count // 2).clamp(0, count - 1)
+        buckets = torch.cat([by_pair[1:, 0].flip(0), by_pair[0]])  # By key minus query, rising.
         if kept is None:  # They serve this pass alone, so only its own distances are worth projecting.
-            first, last = int(self.buckets.min()), int(self.buckets.max())
-            self.embeddings, self.buckets = self.embeddings[first : last + 1], self.buckets - first
+            first, last = buckets.numpy().min(), buckets.numpy().max()
+            self.embeddings, buckets = self.embeddings[first : last + 1], buckets - first
+        self.buckets = to_device(buckets, self.embeddings.device)
         self.projections = {} if kept is None else kept
 
     def at_depth(self, depth: int) -> AttentionBias:
