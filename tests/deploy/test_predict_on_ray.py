@@ -1,7 +1,9 @@
 """`predict --ray`, on a Ray that starts on this machine."""
 
 import secrets
+from contextlib import nullcontext
 from tempfile import TemporaryDirectory
+from unittest.mock import MagicMock
 
 import pandas as pd
 import psutil
@@ -9,6 +11,7 @@ import pytest
 
 import clozekit
 import tiny
+from clozekit.deploy import predict_on_ray
 from serving import wait_until
 
 TEXTS, LABELS = tiny.reviews(6000)
@@ -48,12 +51,30 @@ def test_a_killed_worker_changes_no_row(cli, start, export, tmp_path):
         workers(driver)[0].kill()
         assert not (tmp_path / "out/day=1/c.parquet").exists()
         output, _ = driver.communicate(timeout=300)
-    assert driver.returncode == 0, output
+    assert driver.returncode == 0 and "deprecated" not in output, output
 
     assert sorted(path.name for path in (tmp_path / "out/day=1").iterdir()) == ["a.csv", "c.parquet"]
     for name, read in ("a.csv", pd.read_csv), ("c.parquet", pd.read_parquet):
         assert cli("predict", export, parts / name, "--out", tmp_path / name, *goal).status == 0
         pd.testing.assert_frame_equal(read(tmp_path / "out/day=1" / name), read(tmp_path / name))
+
+
+def test_only_a_model_that_can_use_a_gpu_reserves_one(cli, make, export, reviews_csv, tmp_path, monkeypatch):
+    def gpus(folder, *options):
+        ray.reset_mock()
+        outcome = cli("predict", folder, reviews_csv, "--ray", "auto", *options)
+        call = ray.from_arrow_refs().map_batches.call_args
+        return call.kwargs["num_gpus"] if call else outcome.err
+
+    ray = MagicMock()
+    ray.nodes.return_value = [{"Alive": True, "Resources": {"CPU": 8, "GPU": 1}}]
+    ray.exceptions.RayError = OSError
+    ray.from_arrow_refs().map_batches().iter_rows.side_effect = OSError("A stand-in has no workers.")
+    monkeypatch.setattr(predict_on_ray, "connected", lambda *arguments: nullcontext(ray))
+    monkeypatch.setattr(predict_on_ray, "_quiet_ray_data", lambda: ray)
+    make("manual", max_epochs=0).fit(TEXTS[:8], LABELS[:8]).save(saved := tmp_path / "saved")
+    assert [gpus(saved), gpus(saved, "--precision", "int8"), gpus(export)] == [1, 0, 0]
+    assert "runs only on a CPU" in gpus(export, "--device", "cuda")
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,13 @@ import clozekit
 import tiny
 from clozekit.models import hardware
 from clozekit.models.fast import kernels, layer, packed
-from clozekit.models.hardware import Hardware, has_native_bf16
+from clozekit.models.hardware import Hardware, Strategy, has_native_bf16
 from clozekit.models.networks.cloze import ClozePrompt
 
 METHODS = ["finetune", "manual", "autoprompt", "dart", "refine", "blend"]
 needs_gpu = pytest.mark.skipif(Hardware.choose().device.type == "cpu", reason="needs a GPU")
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
+TOO_OLD = "CUDA error: no kernel image is available for execution on the device\nCompile with..."
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +40,66 @@ def test_bf16_is_chosen_only_with_native_instructions(monkeypatch, native, preci
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": True, "avx512_bf16": native})
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
     assert Hardware.choose("cpu").precision == precision
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    """Makes up some GPUs, each from the error that computing on it raises, or None."""
+
+    def install(*errors):
+        def ones(size, device):
+            if device != "cpu" and (error := errors[torch.device(device).index or 0]):
+                raise RuntimeError(error)
+            return torch.zeros(size)
+
+        monkeypatch.setattr(torch, "ones", ones)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: len(errors))
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (8, 0))
+        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+
+    hardware._first_working.cache_clear()
+    yield install
+    hardware._first_working.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("errors", "chosen"),
+    [([None], "cuda"), ([TOO_OLD], "cpu"), ([TOO_OLD, None], "cuda:1"), (["CUDA out of memory."], "cuda")],
+)
+def test_auto_takes_a_device_that_works_and_says_why_once(gpus, caplog, errors, chosen):
+    gpus(*errors)
+    assert [str(Hardware.choose().device) for _ in range(2)] == [chosen] * 2
+    assert caplog.text.count("cuda: CUDA error: no kernel image") == errors.count(TOO_OLD)
+
+
+def test_a_named_gpu_that_cannot_work_is_refused(gpus):
+    gpus(TOO_OLD)
+    with pytest.raises(clozekit.InputError, match=r"no kernel image.*Install a build of torch"):
+        Hardware.choose("cuda")
+
+
+def test_auto_with_int8_is_the_cpu(gpus, monkeypatch):
+    gpus(None)
+    monkeypatch.setattr(hardware, "_onednn_has", lambda instructions: True)
+    assert Hardware.choose("auto", "int8").device == CPU
+
+
+@pytest.mark.parametrize(
+    ("capability", "cuda", "has_flash", "strategy"),
+    [
+        ((8, 0), "13.0", True, Strategy.VARLEN),
+        ((7, 5), "13.0", True, Strategy.PADDED),
+        ((9, 0), "13.0", False, Strategy.PADDED),
+        ((9, 4), None, True, Strategy.PADDED),  # ROCm.
+    ],
+)
+def test_varlen_needs_flash_attention(gpus, monkeypatch, capability, cuda, has_flash, strategy):
+    gpus(None)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setattr(torch.backends.cuda, "is_flash_attention_available", lambda: has_flash)
+    assert (Hardware.choose().strategy, Hardware.choose("cpu").strategy) == (strategy, Strategy.BY_LENGTH)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -182,7 +182,7 @@ def test_a_missing_client_names_its_install_command(cli, reviews_csv, tmp_path, 
     monkeypatch.setitem(sys.modules, "grpc", None)
     options = ["--methods", "tfidf", "--ray", "ray://127.0.0.1:1", "--out", tmp_path / "study"]
     status, _, errors = cli("compare", reviews_csv, *options)
-    assert (status, "pip install 'ray[client]" in errors) == (2, True)
+    assert (status, "pip install 'ray[client" in errors) == (2, True)
 
 
 def test_a_client_whose_server_dies_tries_again_and_then_gives_the_heads_reason(monkeypatch):

@@ -6,9 +6,10 @@ so the rows are the same, no disk needs to be shared, and a worker that dies has
 
 import json
 import logging
+import warnings
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -67,6 +68,7 @@ def predict_on_ray(
     if not targets:
         raise InputError(f"{path} has no rows in any file of the kinds {', '.join(_TABLES)}.")
     request = prepared(request, model(), options)
+    workers = replace(workers, device=_device(model(), workers))
 
     def batches() -> Iterator[list[Row]]:
         for file, target in targets.items():
@@ -80,6 +82,17 @@ def predict_on_ray(
         for file, target in targets.items():
             with open_source(file, options, target, model) as source:
                 write_predictions(source, target, lambda rows: next(answers), verbatim, request)
+
+
+def _device(model: object, workers: Workers) -> str:
+    """Return "cpu" for a model that cannot use a GPU, so that its workers reserve none."""
+    has_torch_model = getattr(getattr(model, "network_", None), "backbones", None)
+    if has_torch_model and workers.precision != "int8":
+        return workers.device
+    if workers.device not in ("auto", "cpu"):
+        what = "The precision int8" if has_torch_model else str(workers.model_folder)
+        raise InputError(f"{what} runs only on a CPU. Leave out --device.")
+    return "cpu"
 
 
 def _targets(path: Path, out: Path | None) -> dict[Path, Path | None]:
@@ -117,10 +130,12 @@ def _answers(
         if file.is_file()
     }
     cpus, gpus, count = _reservation(ray, workers)
-    answered = (
-        _quiet_ray_data()
-        .from_arrow_refs(blocks)
-        .map_batches(
+    dataset = _quiet_ray_data().from_arrow_refs(blocks)
+    with warnings.catch_warnings():
+        # Ray Data has no other limit on retries, and would retry a batch that kills its worker for ever.
+        # These arguments go in Ray 2.64, which pyproject.toml therefore rules out.
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+        answered = dataset.map_batches(
             _Worker,
             fn_constructor_args=(files, workers.device, workers.precision, request),
             batch_size=None,
@@ -130,7 +145,6 @@ def _answers(
             max_restarts=_RETRIES,
             max_task_retries=_RETRIES,
         )
-    )
     try:
         for row in answered.iter_rows():
             yield json.loads(row["json"])

@@ -16,7 +16,7 @@ from clozekit.errors import InputError, first_line
 
 LOCAL = "local"
 _ATTEMPTS = 5
-_INSTALL = "pip install 'ray[client]>=2.50'"
+_INSTALL = "pip install 'ray[client,data]>=2.50,<2.64'"
 # The second is Ray's default on macOS: it keeps every address on loopback. Ray reads it when imported.
 LOCAL_VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cache
 from threading import Lock, RLock
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from clozekit.errors import InputError, unknown
+from clozekit.errors import InputError, first_line, unknown
+from clozekit.memory import is_out_of_memory
+from clozekit.progress import log
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -109,7 +112,7 @@ class Hardware:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
-        chosen = _device(str(device))
+        chosen = _device("cpu" if (device, precision) == ("auto", "int8") else str(device))
         if precision not in PRECISIONS:
             raise unknown("precision", str(precision), PRECISIONS)
         if precision == "auto":
@@ -169,12 +172,38 @@ class Hardware:
 
 
 def _device(name: str) -> torch.device:
-    usable = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    usable = ["cuda", *usable] if torch.cuda.is_available() else []
-    usable += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
-    if name != "auto" and name not in usable:
-        raise InputError(f"There is no device {name!r} here. Choose from auto, {', '.join(usable)}.")
-    return torch.device(usable[0] if name == "auto" else name)
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present = ["cuda", *present] if torch.cuda.is_available() else []
+    present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    if name == "auto":
+        return _first_working(tuple(each for each in present if each != "cuda:0"))  # "cuda" stands for it.
+    if name not in present:
+        raise InputError(f"There is no device {name!r} here. Choose from auto, {', '.join(present)}.")
+    if fault := _fault(name):
+        raise InputError(f"Cannot use the device {fault}")
+    return torch.device(name)
+
+
+@cache
+def _first_working(names: tuple[str, ...]) -> torch.device:
+    """Return the first device that works. It is cached, so each one passed over is reported once."""
+    for name in names:
+        if not (fault := _fault(name)):
+            break
+        log.warning(f"Passing over the device {fault}")
+    return torch.device(name)
+
+
+def _fault(name: str) -> str | None:
+    """Return why torch cannot compute there. It calls a GPU available even if it has no kernels for it."""
+    try:
+        torch.ones(1, device=name).item()
+    except RuntimeError as error:
+        if is_out_of_memory(error):  # It works, and the fit will say that it is full.
+            return None
+        advice = " Install a build of torch that supports this GPU." if "kernel image" in str(error) else ""
+        return f"{name}: {first_line(error).rstrip('.')}.{advice}"
+    return None
 
 
 def strategy_for(device: torch.device) -> Strategy:

@@ -58,7 +58,7 @@ def load(folder: str | os.PathLike[str], device: str = "auto", precision: str = 
         The model's folder, which needs no network. Or its id on the Hugging Face Hub, as in "owner/name" or
         "owner/name@revision".
     device : str, default="auto"
-        "cpu", "cuda", "cuda:N" or "mps". "auto" takes the first there is of CUDA, MPS and the CPU.
+        "cpu", "cuda", "cuda:N" or "mps". "auto" takes the first that works of CUDA, MPS and the CPU.
     precision : {"auto", "fp32", "bf16", "int8"}, default="auto"
         "auto" is bf16 where the hardware has instructions for it, and else fp32.
 

@@ -65,7 +65,7 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
     max_length : int, default=512
         A row is cut to this many tokens, or to the model's own limit.
     device : str, default="auto"
-        "cpu", "cuda", "cuda:N" or "mps". "auto" takes the first there is of CUDA, MPS and the CPU.
+        "cpu", "cuda", "cuda:N" or "mps". "auto" takes the first that works of CUDA, MPS and the CPU.
     precision : {"auto", "fp32", "bf16", "int8"}, default="auto"
         "auto" is bf16 where the hardware has instructions for it, and else fp32.
     random_state : int or None, default=13
