@@ -77,7 +77,7 @@ def tiny_hub(model, embedder, entailment, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def make(model, embedder):
+def make(model, embedder, decoder):
     """Makes a method's estimator, set up to learn the toy task on the tiny model in a moment."""
     from clozekit.registry import method_class
 
@@ -89,6 +89,9 @@ def make(model, embedder):
             "batch_size": 8,
             "precision": "fp32",
         }
+        if method in ("icl", "opro"):
+            changes.pop("max_epochs", None)  # Nothing trains.
+            settings = {"model": decoder, "embedder": embedder, "precision": "fp32"}
         if method == "autoprompt":
             settings |= {"n_triggers": 2, "search_rounds": 4, "n_candidates": 4}
         if method in ("blend", "lmbff"):

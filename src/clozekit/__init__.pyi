@@ -12,6 +12,7 @@ from .evaluation.topics import topics as topics
 from .methods.autoprompt import AutoPromptClassifier as AutoPromptClassifier
 from .methods.dart import DartClassifier as DartClassifier
 from .methods.finetune import FineTuneClassifier as FineTuneClassifier
+from .methods.icl import InContextClassifier as InContextClassifier
 from .methods.lmbff import LMBFFClassifier as LMBFFClassifier
 from .methods.manual import ManualPromptClassifier as ManualPromptClassifier
 from .methods.pet import PETClassifier as PETClassifier

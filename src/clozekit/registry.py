@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from clozekit.errors import InputError, first_line, unknown
 
 DEFAULT_MODEL = "FacebookAI/roberta-base"
+DEFAULT_DECODER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
 
 METHODS = {
@@ -30,6 +31,7 @@ METHODS = {
     "prefix": "clozekit.methods.prefix:PrefixTuningClassifier",
     "ptr": "clozekit.methods.ptr:PTRClassifier",
     "zeroshot": "clozekit.methods.zeroshot:ZeroShotClassifier",
+    "icl": "clozekit.methods.icl:InContextClassifier",
     "tfidf": "clozekit.methods.tfidf:TfidfClassifier",
 }
 STUDENTS = {

@@ -44,7 +44,7 @@ Embedder = Annotated[
 ]
 Descriptions = Annotated[
     list[str] | None,
-    Option("--describe", metavar="LABEL=TEXT", help="For blend: what a class means. May be repeated."),
+    Option("--describe", metavar="LABEL=TEXT", help="For blend, icl: what a class means. May be repeated."),
 ]
 Classes = Annotated[
     list[str] | None,

@@ -79,7 +79,8 @@ def fit_and_save(
         raise InputError(f"{method} is only for `compare`, and cannot be saved. Choose another --method.")
     estimator = new_estimator(method, settings, source, options, seed, descriptions)
 
-    use_unlabelled = use_unlabelled and takes_unlabelled(estimator) and not k
+    are_named = "labels" in parameters(estimator) and bool(descriptions or estimator.labels)
+    use_unlabelled = use_unlabelled and (takes_unlabelled(estimator) or are_named) and not k
     read = Sheets(later, out, predicted_by, overwrite).read
     if method == "zeroshot" and settings.keys() & {"labels", "verbalizer"} and not k:
         examples = (
@@ -104,7 +105,7 @@ def fit_and_save(
             fit_on(split, estimator, pooled=not needs_validation(estimator))
             rows = len(split.train) + len(split.validation)
         elif labelled := data.examples:
-            unlabelled = unlabelled_texts(data, source)
+            unlabelled = unlabelled_texts(data, source) if takes_unlabelled(estimator) else None
             extra = {} if unlabelled is None else {"unlabelled": unlabelled}
             if has_fit_parameter(estimator, "audit"):
                 extra["audit"] = labelled.audit
@@ -180,12 +181,12 @@ def new_estimator(
     estimator = method_class(method)()
     if "labels" in settings and "labels" not in parameters(estimator):
         raise InputError(
-            f"{method} takes its classes from the rows. For --labels, use --method blend or zeroshot."
+            f"{method} takes its classes from the rows. For --labels, use --method blend, zeroshot or icl."
         )
     if options.multi_label and not accepts_multi_label(estimator):
         raise InputError(f"{method} takes one label for each row. For --multi-label, use --method blend.")
     if descriptions and (method == "zeroshot" or "labels" not in parameters(estimator)):
-        raise InputError(f"{method} takes no descriptions. For --describe, use --method blend.")
+        raise InputError(f"{method} takes no descriptions. For --describe, use --method blend or icl.")
     seeded = {"random_state": seed} if "random_state" in parameters(estimator) else {}
     return configured(
         estimator, catalog_settings(method, estimator, catalog_entry(source)) | seeded | settings

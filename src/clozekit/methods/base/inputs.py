@@ -67,7 +67,7 @@ def labelled_task(
     if validation is not None:
         task = replace(task, validation=_validation_rows(validation, task))
     report_conflicts(examples)
-    return replace(task, holds_out=estimator.max_epochs > 0)
+    return replace(task, holds_out=getattr(estimator, "max_epochs", 1) > 0)
 
 
 def unlabelled_task(
