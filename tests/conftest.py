@@ -96,6 +96,8 @@ def make(model, embedder, decoder):
             settings |= {"n_triggers": 2, "search_rounds": 4, "n_candidates": 4}
         if method in ("blend", "lmbff"):
             settings |= {"embedder": embedder}
+        if method == "opro":
+            settings |= {"search_rounds": 1, "n_candidates": 1}
         if method == "refine":
             settings |= {"search_rounds": 2, "n_candidates": 4}
         return method_class(method)(**settings | changes)

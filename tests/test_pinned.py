@@ -40,8 +40,9 @@ def pinned(request):
     return pinned
 
 
-@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"zeroshot", "tfidf"}))
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"zeroshot", "tfidf", "opro"}))
 def test_method(make, pinned, method):
+    """`opro` is left out: it samples, so one rounding would change all that follows."""
     pinned(make(method).fit(TEXTS, LABELS, validation=tiny.reviews(8, seed=3)), NEW)
 
 

@@ -15,6 +15,7 @@ from .methods.finetune import FineTuneClassifier as FineTuneClassifier
 from .methods.icl import InContextClassifier as InContextClassifier
 from .methods.lmbff import LMBFFClassifier as LMBFFClassifier
 from .methods.manual import ManualPromptClassifier as ManualPromptClassifier
+from .methods.opro import InstructionSearchClassifier as InstructionSearchClassifier
 from .methods.pet import PETClassifier as PETClassifier
 from .methods.prefix import PrefixTuningClassifier as PrefixTuningClassifier
 from .methods.ptr import PTRClassifier as PTRClassifier

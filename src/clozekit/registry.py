@@ -32,6 +32,7 @@ METHODS = {
     "ptr": "clozekit.methods.ptr:PTRClassifier",
     "zeroshot": "clozekit.methods.zeroshot:ZeroShotClassifier",
     "icl": "clozekit.methods.icl:InContextClassifier",
+    "opro": "clozekit.methods.opro:InstructionSearchClassifier",
     "tfidf": "clozekit.methods.tfidf:TfidfClassifier",
 }
 STUDENTS = {

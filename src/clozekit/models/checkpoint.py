@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 ModelAndTokenizer = tuple["PreTrainedModel", "PreTrainedTokenizerBase"]
 _SUGGESTION = "Choose one such as FacebookAI/roberta-base"
 _OR_FINETUNE = "or the method finetune, which needs no such head"
-_OR_CAUSAL = "or a method that takes a decoder: finetune, manual, zeroshot, softprompt, dart or icl"
+_OR_CAUSAL = "or a method that takes a decoder: finetune, manual, zeroshot, softprompt, dart, icl or opro"
 _TRANSFORMERS = RLock()
 """Transformers patches global state while it loads a model, so threads take turns."""
 

@@ -47,6 +47,10 @@ def privacy_notice(estimator: Any) -> str:
     facts = ["It holds none of the texts that it was fitted on, and no vector of a single text."]
     if any(not type(part).__module__.startswith("clozekit.") for part in (estimator, *parts)):
         facts = ["It has parts that are not clozekit's own, and those may have kept texts or their vectors."]
+    if getattr(network, "search", None):
+        facts.append(
+            "A model wrote its instructions after reading some of the texts, and may have echoed them."
+        )
     if len(getattr(estimator, "review_", {}).get("references", ())):
         facts.append("To judge novelty, it keeps the mean vectors of groups of several similar texts.")
     if estimator.text_filter().bits.any():

@@ -11,6 +11,7 @@ from jinja2 import TemplateError
 from clozekit.methods.chat.model import Chat, Message
 from clozekit.models.backbone import Backbone, as_floats
 from clozekit.models.causal import NO_PREFIX, CausalForwardPass, Prefix
+from clozekit.models.checkpoint import quiet_transformers
 from clozekit.runtime.encoder import Floats
 from clozekit.runtime.predictor import Advance
 from clozekit.templates.pattern import in_chat_template
@@ -53,6 +54,19 @@ class LocalModel:
                 scores.append(as_floats(forward_pass.scores(prompts, tokens, prefix=prefix)[0]))
                 advance(len(prompts))
         return np.concatenate(scores)
+
+    def write(self, chat: Chat, seeds: Sequence[int], most_tokens: int) -> list[str]:
+        hardware, tokenizer = self.backbone.hardware, self.backbone.tokenizer
+        ids = torch.tensor([self._tokens(chat)] * len(seeds), device=hardware.device)
+        with hardware.seeded(sum(seeds)), hardware.forward_pass(), quiet_transformers():
+            written = self.backbone.model.generate(
+                ids,
+                attention_mask=torch.ones_like(ids),
+                do_sample=True,
+                temperature=1.0,
+                max_new_tokens=most_tokens,
+            )
+        return tokenizer.batch_decode(written[:, ids.shape[1] :], skip_special_tokens=True)
 
     def length(self, chat: Chat) -> int:
         return len(self._tokens(chat))

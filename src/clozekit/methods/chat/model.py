@@ -26,6 +26,9 @@ class LanguageModel(Protocol):
     def score(self, chats: Sequence[Chat], answers: Sequence[str], advance: Advance) -> Floats:
         """Return each answer's log-probability as the reply to each chat."""
 
+    def write(self, chat: Chat, seeds: Sequence[int], most_tokens: int) -> list[str]:
+        """Return a sampled reply for each seed."""
+
     def length(self, chat: Chat) -> int:
         """Return the number of tokens in a chat."""
 

@@ -57,6 +57,8 @@ class ChatPrompt:
     embedder: EmbeddingView | None = None
     vectors: Floats | None = None
     """Those of the examples."""
+    search: list[dict[str, Any]] | None = None
+    """The instructions that were tried, if this one was searched for."""
 
     def read(self, rows: Sequence[Row], advance: Advance = no_progress, with_vectors: bool = True) -> Outputs:
         """Return the answers' log-probabilities, less the prompt's bias if it calibrates. No vectors."""
@@ -134,7 +136,7 @@ class ChatPrompt:
             "instruction": self.instruction,
             "template": f"{escaped(self.instruction)}\n{slots}",
             "examples": min(self.n_examples, len(self.examples)) if self.embedder else len(self.context),
-        }
+        } | ({"search": self.search} if self.search else {})
 
     def state(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)} | {"model": self.model.state()}
