@@ -2,6 +2,8 @@
 
 import importlib
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -62,6 +64,19 @@ def test_a_smoke_run_prints_a_table(script, line, harness, toy_tasks, tiny_hub, 
     harness.main(vars(importlib.import_module(script)), [*line.split(), "--smoke"])
     printed = capsys.readouterr().out
     assert "--: |" in printed or "trec" in printed  # A study prints its own table.
+
+
+def test_the_gpu_benchmark_passes_on_a_cpu_with_no_download_and_no_unusual_package(monkeypatch):
+    script = (
+        "import runpy, sys\n"
+        "sys.modules.update(dict.fromkeys(['datasets', 'model2vec_rs', 'openpyxl', 'ray']))\n"
+        "runpy.run_path('gpu.py', run_name='__main__')"
+    )
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    command = [sys.executable, "-c", script, "--device", "cpu", "--tiny"]
+    done = subprocess.run(command, cwd=BENCHMARKS, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert all(f"| {row} |" in done.stdout for row in ("dart on roberta", "step", "prediction", "study"))
 
 
 def test_records_resume_until_the_revision_changes(harness, tmp_path, monkeypatch):

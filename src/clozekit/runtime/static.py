@@ -3,15 +3,18 @@
 import re
 import string
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from model2vec_rs import StaticModel
 from numpy.typing import ArrayLike, NDArray
 from tokenizers import Tokenizer
 
 from clozekit.runtime.encoder import Floats
 from clozekit.runtime.predictor import Advance, Outputs, no_progress
 from clozekit.runtime.rows import Row
+
+if TYPE_CHECKING:
+    from model2vec_rs import StaticModel
 
 _PASSAGE_CHARACTERS = 16384
 _PASSAGE = re.compile(rf".{{1,{_PASSAGE_CHARACTERS}}}\S{{0,{_PASSAGE_CHARACTERS}}}", re.DOTALL)
@@ -47,11 +50,19 @@ def features_of(directions: Sequence[Floats]) -> Floats:
     return np.concatenate([first, second, abs(first - second), first * second], axis=1)
 
 
+def _static_model(
+    tokenizer: Tokenizer, vectors: Floats, rows: NDArray[np.int64] | None = None
+) -> "StaticModel":
+    from model2vec_rs import StaticModel  # Every method imports this module, and only one needs model2vec.
+
+    return StaticModel.from_arrays(tokenizer.to_str(), vectors, token_mapping=rows, max_length=None)
+
+
 class BagOfTokens:
     """Turns texts into tokens, and into the direction of their tokens' vectors. Threads may share it."""
 
     def __init__(self, tokenizer: Tokenizer, vectors: Floats) -> None:
-        self._model = StaticModel.from_arrays(tokenizer.to_str(), vectors, max_length=None)
+        self._model = _static_model(tokenizer, vectors)
         self.vectors = np.asarray(self._model.embeddings)
         self._spell = None if self._model.tokenizer.backend == "wordpiece" else _spaced
         unknown = self._model.tokenizer.unk_token_id
@@ -102,13 +113,13 @@ class _StandIns:
         self._longest = getattr(tokenizer.model, "max_input_chars_per_word", _PASSAGE_CHARACTERS)
         self._known = "".join(each for each in string.printable if not self._count([each, each * 2]))
 
-    def model(self, vectors: Floats) -> StaticModel:
+    def model(self, vectors: Floats) -> "StaticModel":
         """Return the model in which a stand-in has the unknown token's vector."""
         tokenizer = Tokenizer.from_str(self._tokenizer.to_str())
         tokenizer.add_special_tokens([self._STAND_IN])
         rows = np.arange(tokenizer.get_vocab_size(), dtype=np.int64)
         rows[tokenizer.token_to_id(self._STAND_IN)] = self._unknown
-        return StaticModel.from_arrays(tokenizer.to_str(), vectors, token_mapping=rows, max_length=None)
+        return _static_model(tokenizer, vectors, rows)
 
     def __call__(self, text: str) -> str:
         # Counting is slow, so it skips the words that are sure to be known.

@@ -15,7 +15,7 @@ from joblib import cpu_count
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 
-from clozekit import metrics
+from clozekit import __version__, metrics
 from clozekit.errors import first_line
 from clozekit.evaluation.adapter import (
     by_class,
@@ -33,7 +33,7 @@ from clozekit.study.scorers import needs_probabilities
 from clozekit.study.storage.documents import has_type
 from clozekit.study.storage.record import FLOATS, Record, pack
 
-_PACKAGES = ("clozekit", "numpy", "scikit-learn", "torch", "transformers")
+_PACKAGES = ("numpy", "scikit-learn", "torch", "transformers")
 
 
 def execute(job: Sequence[Run]) -> list[Record]:
@@ -69,7 +69,8 @@ def _fit_and_score(job: Sequence[Run]) -> list[Record]:
             for epoch in getattr(estimator, "curve_", [])
         ],
         "prompt": _as_json(getattr(estimator, "prompt_", {})),
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+        "versions": {"python": platform.python_version(), "clozekit": __version__}
+        | {name: version(name) for name in _PACKAGES},
         "hardware": _hardware(estimator),
         "models": _models(estimator) or ([planned.model] if planned.model else []),
     }
