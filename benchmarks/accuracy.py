@@ -3,7 +3,7 @@
 from dataclasses import replace
 from unittest.mock import patch
 
-from sklearn.metrics import f1_score
+from sklearn.metrics import accuracy_score, f1_score
 
 import clozekit
 from clozekit.blend.views.reuse import reusing_features
@@ -24,9 +24,15 @@ from harness import (
     recorded,
     show_means,
     shuffled,
+    suggested,
+    timed,
 )
-from rival import FrozenE5, SetFit, nearest_names
+from rival import MPNET, FrozenE5, SetFit, nearest_names
 
+SHORT = (
+    *("app-reviews", "patient-themes", "shop-intents", "citation-intent", "drug-events", "climate-stance"),
+    *("dialogue-acts", "products", "crisis-tweets", "complaints", "trec", "snips"),
+)
 UNSEEN = ("complaints", "trec", "snips", "issue-types", "medical", "bbc-news")
 WELL_KNOWN = ("sst2", "trec", "tweet-emotion", "ag-news", "mnli-matched", "banking77")
 
@@ -35,6 +41,81 @@ WELL_KNOWN = ("sst2", "trec", "tweet-emotion", "ag-news", "mnli-matched", "banki
 on_the_stored_splits = patch(
     "clozekit.study.planning.design.load_dataset", lambda *given: replace(load_dataset(*given), groups=None)
 )
+
+
+def labelled(task, way, seed, sheet_rows):
+    """Return the labelled rows, with a column `audit`, and the texts of a sheet in the task's natural mix.
+
+    `way` is "names", or a number and "each", "random" or "suggested", as in "8-each".
+    """
+    pool = partly_labelled(task, most=None, per_class=10**9).sample(frac=1, random_state=seed)
+    sheet, (count, _, kind) = pool[:sheet_rows].reset_index(drop=True), way.partition("-")
+    if kind == "suggested":
+        with reusing_features():
+            positions, audit = suggested(sheet, int(count), rows_in_a_round=10)
+        return sheet.iloc[positions].assign(audit=audit), sheet["text"]
+    rows = pool.groupby("label").head(int(count)) if kind == "each" else sheet[: int(count) if kind else 0]
+    return rows.assign(audit=kind == "random"), sheet["text"]
+
+
+def natural_scores(estimator, task, test_rows, seconds):
+    test = shuffled(task, "test", test_rows)
+    predicted, predict_seconds = timed(estimator.predict, test["text"].tolist())
+    return {
+        "macro_f1": f1_score(test["label"], predicted, labels=test["label"].unique(), average="macro"),
+        "accuracy": accuracy_score(test["label"], predicted),
+        "fit_seconds": seconds,
+        "predict_seconds": predict_seconds,
+    }
+
+
+@command(ways=["2-each", "10-suggested", "names"], tasks=["trec"], seeds=[13], sheet_rows=24, test_rows=12)
+def natural(
+    ways=("8-each", "50-suggested", "50-random", "100-suggested", "100-random", "names"),
+    efforts=("default",),
+    tasks=SHORT,
+    seeds=SEEDS,
+    sheet_rows=1000,
+    test_rows=300,
+    out=RECORDS / "natural.csv",
+):
+    """Macro F1 on tasks in their natural mix, for each way of labelling a sheet."""
+
+    def run(seed, way, effort, task, test_rows):
+        rows, texts = labelled(task, way, seed, sheet_rows)
+        ours = clozekit.FewShotClassifier(effort=effort, random_state=seed)
+        if way == "names":
+            _, seconds = timed(ours.set_params(labels=sorted(set(read(task, "train")["label"]))).fit, texts)
+        else:
+            _, seconds = timed(ours.fit, rows["text"], rows["label"], unlabelled=texts, audit=rows["audit"])
+        return natural_scores(ours, task, test_rows, seconds)
+
+    records = recorded(out, run, seed=seeds, way=ways, effort=efforts, task=tasks, test_rows=[test_rows])
+    show_means(records, ["effort", "way", "task"], ["macro_f1", "accuracy"])
+
+
+@command(ways=["2-each"], tasks=["trec"], seeds=[13], steps=1, test_rows=12)
+def natural_setfit(
+    ways=("8-each", "100-random"),
+    embedders=(MPNET,),
+    tasks=SHORT,
+    seeds=SEEDS,
+    steps=120,
+    precision="bf16",
+    test_rows=300,
+    out=RECORDS / "natural_setfit.csv",
+):
+    """SetFit on the same rows as `natural`. It takes days on a processor with no native bf16."""
+
+    def run(seed, way, embedder, task, steps, precision, test_rows):
+        rows, _ = labelled(task, way, seed, sheet_rows=1000)
+        peer = SetFit(embedder, max_steps=steps, bf16=precision == "bf16", random_state=seed)
+        _, seconds = timed(peer.fit, rows["text"].tolist(), rows["label"].tolist())
+        return natural_scores(peer, task, test_rows, seconds)
+
+    fixed = {"steps": [steps], "precision": [precision], "test_rows": [test_rows]}
+    records = recorded(out, run, 1, seed=seeds, way=ways, embedder=embedders, task=tasks, **fixed)
+    show_means(records, ["embedder", "way", "task"], ["macro_f1", "accuracy"])
 
 
 @command(methods=["blend"], tasks=["trec"], seeds=[13], k=1, test_rows=12, unlabelled=12)

@@ -14,6 +14,7 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 
 import clozekit
@@ -90,6 +91,16 @@ def partly_labelled(task: str, most: int, per_class: int = 8) -> pd.DataFrame:
     )
 
 
+def suggested(sheet, budget, rows_in_a_round, **options):
+    """Return the positions of the rows that `suggest` picks round by round, and which are audit rows."""
+    positions, audit = [], []
+    while len(positions) < budget:
+        y = sheet["label"].where(np.isin(np.arange(len(sheet)), positions))
+        new, are_audit = clozekit.suggest(sheet["text"], rows_in_a_round, y=y, return_audit=True, **options)
+        positions, audit = positions + new, audit + are_audit
+    return positions, audit
+
+
 def timed(function: Callable, *arguments: object, **options: object) -> tuple:
     """Return what the call returns, and its seconds."""
     start = time.perf_counter()
@@ -104,12 +115,15 @@ def rows_a_second(predictors: Mapping[str, Callable], rows: list, rounds: int) -
     return len(rows) / pd.DataFrame(seconds).median()
 
 
-def recorded(path: Path, run: Callable[..., Mapping[str, float]], **grid: Iterable) -> pd.DataFrame:
+def recorded(
+    path: Path, run: Callable[..., Mapping[str, float]], revision: int | None = None, **grid: Iterable
+) -> pd.DataFrame:
     """Return all the records of a CSV file, once it has `run`'s for each combination of the `grid`'s values.
 
     A record is written as soon as its run ends, and is reused until the default method's revision changes.
+    A peer's records have a `revision` of their own.
     """
-    revision, keys = clozekit.FewShotClassifier.revision, ["revision", *grid]
+    revision, keys = revision or clozekit.FewShotClassifier.revision, ["revision", *grid]
     done = set(pd.read_csv(path)[keys].itertuples(index=False, name=None)) if path.exists() else set()
     for values in product(*grid.values()):
         if (revision, *values) not in done:

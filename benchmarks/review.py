@@ -16,7 +16,20 @@ from clozekit.blend.views.reuse import reusing_features
 from clozekit.parts import EmbeddingView
 from clozekit.runtime.explain import without_words, words_of
 from clozekit.runtime.review import Review
-from harness import NO_CLASS, RECORDS, SEEDS, command, main, read, recorded, show, show_means, shuffled, timed
+from harness import (
+    NO_CLASS,
+    RECORDS,
+    SEEDS,
+    command,
+    main,
+    read,
+    recorded,
+    show,
+    show_means,
+    shuffled,
+    suggested,
+    timed,
+)
 
 IN_A_CLASS = f"label != '{NO_CLASS}'"
 SUGGEST_ROWS = (
@@ -41,16 +54,6 @@ def fitted(rows, effort, seed, **more):
     return clozekit.FewShotClassifier(effort=effort, random_state=seed).fit(
         rows["text"], rows["label"], **more
     )
-
-
-def suggested(sheet, budget, rows_in_a_round, **options):
-    """Return the positions of the rows that `suggest` picks round by round, and which are audit rows."""
-    positions, audit = [], []
-    while len(positions) < budget:
-        y = sheet["label"].where(np.isin(np.arange(len(sheet)), positions))
-        new, are_audit = clozekit.suggest(sheet["text"], rows_in_a_round, y=y, return_audit=True, **options)
-        positions, audit = positions + new, audit + are_audit
-    return positions, audit
 
 
 @command(tasks=["trec"], seeds=[13], per_class=2, most_rows=40)

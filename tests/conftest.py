@@ -69,6 +69,8 @@ def tiny_hub(model, embedder, entailment, tmp_path, monkeypatch):
         "FacebookAI/roberta-base": model,
         "FacebookAI/roberta-large": model,
         "sentence-transformers/all-mpnet-base-v2": embedder,
+        "FacebookAI/xlm-roberta-base": model,
+        "ibm-granite/granite-embedding-278m-multilingual": embedder,
         "intfloat/e5-base-v2": embedder,
         "MoritzLaurer/deberta-v3-base-zeroshot-v2.0": entailment,
     }.items():

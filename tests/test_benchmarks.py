@@ -15,7 +15,7 @@ from clozekit.registry import DEFAULT_STUDENT
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 SMOKE_RUNS = {
-    "accuracy": ["unseen", "well-known", "names --methods zeroshot blend", "multi-label"],
+    "accuracy": ["natural", "unseen", "well-known", "names --methods zeroshot blend", "multi-label"],
     "review": ["suggest", "flips", "withheld", "novelty", "stated-accuracy", "explain"],
     "paper": ["score", "stopping-rules", "plain-loop", "zero-shot"],
     "topics": ["classes", "against", "cost"],

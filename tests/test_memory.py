@@ -9,7 +9,6 @@ import pytest
 
 import tiny
 from clozekit import FewShotClassifier, InputError, cgroups, memory
-from clozekit.blend import classifier
 from clozekit.blend.views import tuning
 from clozekit.methods.base import label_words
 from clozekit.models.fast.packed import PackedForwardPass
@@ -34,7 +33,7 @@ def leave_room(monkeypatch):
 
 @pytest.mark.parametrize(("classes", "cause"), [(2000, "classes"), (2, "rows")])
 def test_a_head_that_cannot_fit_is_refused_before_tuning(make, leave_room, monkeypatch, classes, cause):
-    monkeypatch.setattr(classifier, "tune", None)
+    monkeypatch.setattr("clozekit.blend.fit.tune", None)
     leave_room(10**6)
     with pytest.raises(InputError, match=rf"^Fitting 2,000 rows in {classes:,} classes .* fewer {cause}\.$"):
         make("blend").fit(*numbered(2000, classes))

@@ -140,7 +140,7 @@ def test_a_search_never_trains_it_on_the_rows_that_score_it(
     cli, model, embedder, reviews_csv, tmp_path, monkeypatch
 ):
     heads, fit_ridge = [], head.fit_ridge
-    monkeypatch.setattr("clozekit.blend.fit.self_train", lambda data, fit, *more: fit.head)
+    monkeypatch.setattr("clozekit.blend.fit.self_trained", lambda data, fit, *more: fit.head)
     monkeypatch.setattr(head, "fit_ridge", lambda *a: heads.append(len(a[1])) or fit_ridge(*a))
     settings = ["--model", model, "--set", f"embedder={embedder}", "--set", "effort=quick"]
     command = ["tune", reviews_csv, "--methods", "blend", "--k", "4", "--seeds", "13", *settings]
@@ -159,7 +159,7 @@ def test_identical_texts_leave_it_unsure(make):
     assert fitted.predict_proba(TEXTS).max(1).mean() < 0.8
 
 
-def test_tuning_leaves_what_the_embedders_lower_half_reads(make, embedder):
+def test_tuning_leaves_what_the_embedders_lower_layers_read(make, embedder):
     after = make("blend", device="cpu").fit(TEXTS, LABELS).network_.backbones[1].model.state_dict()
     before = AutoModel.from_pretrained(embedder).state_dict()
     changed = {name for name in before if "pooler" not in name and not before[name].equal(after[name])}
@@ -182,4 +182,4 @@ def test_a_precision_that_the_embedder_lacks_is_not_called_damage(make, tmp_path
 def test_every_column_of_a_template_is_in_the_embedding_view(make):
     frame = pd.DataFrame({"a": TEXTS, "b": TEXTS[::-1], "c": TEXTS[1:] + TEXTS[:1]})
     fitted = make("blend", effort="quick", template="{a} {b} {c} {mask}").fit(frame, LABELS)
-    assert fitted.network_.head.ridge.widths == [32, 2 * 33]
+    assert fitted.network_.head.ridge.widths == [32, 2 * (2 * 32 + 1)]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +69,15 @@ def described(tmp_path, embedder):
 
 @pytest.fixture
 def view(make):
-    return lambda folder: EmbeddingView(folder).fit(make("blend", max_windows=1).check_input(TEXTS, LABELS))
+    task = replace(make("blend", max_windows=1).check_input(TEXTS, LABELS), keeps_end=False)
+    return lambda folder: EmbeddingView(folder).fit(task)
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt"), [("e5-small-v2", "query: "), ("multilingual-e5-base", "query: "), ("be5t", "")]
+)
+def test_a_named_e5_gets_its_prefix(view, embedder, tmp_path, name, prompt):
+    assert view(shutil.copytree(embedder, tmp_path / name)).prompt_ == prompt
 
 
 def reference(folder, texts=SAMPLES):

@@ -15,7 +15,7 @@ import tiny
 from clozekit import InputError
 from clozekit.blend import inputs as blend_input
 from clozekit.blend.head import fit_shortlist, prior_shortlist
-from clozekit.blend.self_training import surest_rows
+from clozekit.blend.self_training import pseudo_labels
 from clozekit.blend.views.entailment import EntailmentView
 from clozekit.data.label_inputs import class_texts
 from clozekit.parts import View
@@ -84,10 +84,27 @@ def test_only_so_many_unlabelled_texts_are_read(blend, monkeypatch):
     assert len(blend().check_input(TEXTS[:8], LABELS[:8], unlabelled=TEXTS).unlabelled) == 30
 
 
-def test_self_training_takes_the_surer_half_of_each_class():
-    margins = torch.tensor([5.0, 1.0, 4.0, 2.0, -0.2, -0.1])
-    rows, targets = surest_rows(torch.stack([margins, torch.zeros(6)], dim=1))
-    assert (rows.tolist(), targets.tolist()) == ([0, 2, 4], [0, 0, 1])
+def test_self_training_takes_the_surer_rows_of_each_class():
+    margins = torch.tensor([5.0, 1.0, 4.0, 2.0, -0.2])
+    logits = torch.stack([margins, torch.zeros(5)], dim=1)
+    natural, even = pseudo_labels(logits, trust=1), pseudo_labels(logits, trust=0)
+    assert (natural.rows.tolist(), natural.targets.tolist()) == ([0, 2, 4], [0, 0, 1])
+    assert natural.weights.unique().numel() == 1
+    assert even.weights[:2].sum().item() == pytest.approx(even.weights[2].item())
+
+
+def test_the_mix_of_unlabelled_texts_or_audit_rows_counts_unless_classes_are_balanced(blend):
+    positive = [text for text, label in zip(TEXTS, LABELS, strict=True) if label == "positive"][8:]
+
+    def odds(X=TEXTS[:16], y=LABELS[:16], class_weight=None, **arguments):
+        """What the mix multiplies the odds of "positive" by."""
+        fitted = blend(class_weight=class_weight).fit(X, y, **arguments)
+        return np.exp(fitted.network_.head.offsets @ [-1, 1])
+
+    assert odds() == odds(class_weight="balanced", unlabelled=positive) == 1
+    assert odds(unlabelled=positive) > 1.5
+    X, y = [*TEXTS[:16], *positive[:12]], [*LABELS[:16], *["positive"] * 12]
+    assert odds(X, y, audit=np.arange(28) >= 16) > 1.2 * odds(X, y)
 
 
 def test_named_classes_survive_other_spellings_and_scikit_learns_recoding(blend):
@@ -150,21 +167,6 @@ def test_class_weights_raise_a_rare_classs_recall(make):
     assert recall("balanced") == recall({"Negative": 6}) >= recall(None) > recall({"Negative": 1})
 
 
-@pytest.mark.parametrize("effort", ["quick", "default"])
-def test_windows_let_a_long_texts_ending_count(make, effort, tmp_path, caplog):
-    start = "the film is a story and the cast is the plot " * 3
-    texts, test = ([start + text for text in each[:80]] for each in (TEXTS, TEST[0]))
-    cut, whole = (make("blend", effort=effort, max_length=32, max_windows=count) for count in (1, 4))
-    assert whole.fit(texts, LABELS[:80]).score(test, TEST[1][:80]) > 0.6
-    assert "Truncated" not in caplog.text
-    assert cut.fit(texts, LABELS[:80]).predict_proba(test).max() < 0.55
-    whole.save(tmp_path / "saved")
-    loaded = clozekit.load(tmp_path / "saved", precision="fp32")
-    np.testing.assert_allclose(loaded.predict_proba(test), whole.predict_proba(test), atol=1e-6)
-    loaded.predict([start * 9])
-    assert caplog.messages[-1] == "Truncated 1 of 1 texts to 128 tokens."
-
-
 @torch.no_grad()
 def test_the_entailment_view_is_the_reference_models_log_odds(make, entailment):
     task = make("blend", labels=["bad", "good"], device="cpu").check_input(TEXTS)
@@ -188,11 +190,13 @@ PAIRS = list(zip(TEXTS[:8], TEXTS[8:16], strict=True))
 @pytest.mark.parametrize(
     ("X", "y", "settings", "views"),
     [
-        (TEXTS[:8], LABELS[:8], {}, "Cloze Embedding Embedding Reranker"),
-        (TEXTS[:8], None, {"labels": DESCRIBED}, "Cloze Embedding Embedding Reranker"),
-        (PAIRS, [0, 1] * 4, {}, "Cloze Embedding Embedding Entailment"),
-        (TEXTS[:8], [0, 1] * 4, {}, "Cloze Embedding Embedding"),
-        (TEXTS[:8], LABELS[:8], {"entailment": None, "effort": "best"}, "Cloze Embedding Embedding Cloze"),
+        (TEXTS[:8], LABELS[:8], {}, "Cloze Embedding"),
+        (TEXTS[:2], LABELS[:2], {}, "Cloze Embedding Reranker"),
+        (TEXTS[:8], None, {"labels": DESCRIBED}, "Cloze Embedding Reranker"),
+        (PAIRS, [0, 1] * 4, {}, "Cloze Embedding Entailment"),
+        (TEXTS[:2], [0, 1], {}, "Cloze Embedding"),
+        (TEXTS[:8], LABELS[:8], {"effort": "best"}, "Cloze Embedding Embedding Cloze"),
+        (TEXTS[:8], LABELS[:8], {"model": None}, "Embedding"),
         (TEXTS[:8], LABELS[:8], {"effort": "quick"}, "Cloze Embedding"),
         (TEXTS[:8], LABELS[:8], {"embedder": "intfloat/e5-base-v2"}, "Cloze Embedding"),
         (TEXTS[:8], LABELS[:8], {"model": "FacebookAI/roberta-base"}, "Cloze Embedding"),
@@ -236,14 +240,6 @@ def test_the_labelled_rows_silence_a_second_opinion_that_misleads():
     right = 4 * torch.eye(2)[targets] - 2
     helpful, misleading = (fit_shortlist(prior, 0 * right, each, targets).share for each in (right, -right))
     assert (misleading, helpful > prior.share) == (0, True)
-
-
-def test_by_default_a_long_text_is_read_to_its_end_unless_max_windows_is_set(make):
-    texts = ["the film is a story and the cast is the plot " * 30 + ending for ending in ("good", "bad")]
-    whole, cut = (
-        make("blend", effort="quick", **each).fit(TEXTS, LABELS) for each in ({}, {"max_windows": 1})
-    )
-    assert np.ptp(whole.predict_proba(texts)[:, 0]) > 1e-3 > np.ptp(cut.predict_proba(texts)[:, 0])
 
 
 def test_validation_and_score_take_other_spellings_too(blend):

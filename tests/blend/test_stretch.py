@@ -13,7 +13,7 @@ def two_clusters(count, seed):
 
 
 def stretch_of(rows):
-    return fit_stretch(joined([rows], [rows.mean(0)]))
+    return fit_stretch(joined([rows], [rows.mean(0)]), strength=1)
 
 
 def test_unlabelled_rows_show_a_few_labels_where_to_look():
@@ -47,9 +47,9 @@ def test_the_head_reads_plain_rows_as_a_regression_on_stretched_ones_would():
 
 def test_stretching_keeps_the_mean_squared_length():
     rows = two_clusters(100, 0)[0]
-    assert fit_stretch(rows)(rows).norm().item() == pytest.approx(rows.norm().item(), rel=1e-4)
+    assert fit_stretch(rows, 1)(rows).norm().item() == pytest.approx(rows.norm().item(), rel=1e-4)
 
 
 @pytest.mark.parametrize("rows", [torch.eye(3), torch.zeros(50, 8), torch.eye(2).repeat(25, 4)])
 def test_few_or_repeated_rows_stretch_nothing(rows):
-    assert fit_stretch(rows) is None
+    assert fit_stretch(rows, 1) is None

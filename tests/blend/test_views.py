@@ -1,7 +1,9 @@
 """The settings that choose the default method's views."""
 
 import json
+import shutil
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,18 +16,25 @@ from clozekit.parts import ClozeView, EmbeddingView, NgramView
 from clozekit.runtime.ngrams import ngram_buckets
 
 TEXTS, LABELS = tiny.reviews(16)
-FOUR_MODELS = [
-    "FacebookAI/roberta-base",
-    "sentence-transformers/all-mpnet-base-v2",
-    "intfloat/e5-base-v2",
-    "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
+ENGLISH = ["FacebookAI/roberta-base", "intfloat/e5-base-v2"]
+MULTILINGUAL = ["FacebookAI/xlm-roberta-base", "ibm-granite/granite-embedding-278m-multilingual"]
+GERMAN = [
+    "Meine Rechnung ist falsch, bitte erstatten Sie den Betrag.",
+    "Die Lieferung ist leider noch nicht angekommen.",
+    "Ich kann mich seit gestern nicht mehr anmelden.",
+    "Vielen Dank, das hat mir sehr geholfen!",
 ]
+CHINESE = [
+    "\u6211\u7684\u8ba2\u5355\u8fd8\u6ca1\u6709\u5230",
+    "\u8c22\u8c22\u4f60\u4eec\u7684\u5e2e\u52a9",
+] * 2
+TITLES = ["bosch kgn39vi35g 366l a", "samsung ue55nu7100 4k", "intel core i7 8700k", "zanussi zdf26004wa"]
 
 
 def test_equal_settings_give_equal_models(tiny_hub):
     first = FewShotClassifier(max_epochs=1, precision="fp32")
     second = FewShotClassifier(**json.loads(json.dumps(first.get_params())))
-    assert first.fit(TEXTS, LABELS).models_ == second.fit(TEXTS, LABELS).models_ == FOUR_MODELS
+    assert first.fit(TEXTS, LABELS).models_ == second.fit(TEXTS, LABELS).models_ == ENGLISH
     assert np.array_equal(first.predict_proba(TEXTS), second.predict_proba(TEXTS))
 
 
@@ -33,7 +42,35 @@ def test_a_study_records_the_model_that_auto_stands_for(tiny_hub, tmp_path):
     study = clozekit.compare(
         tiny.reviews(40), ["blend"], k=2, seeds=13, out=tmp_path / "study", settings={"effort": "quick"}
     )
-    assert study.results["model"].tolist() == FOUR_MODELS[:1]
+    assert study.results["model"].tolist() == ENGLISH[:1]
+
+
+@pytest.mark.parametrize(
+    ("texts", "settings", "models"),
+    [
+        (GERMAN, {}, MULTILINGUAL),
+        ([*map(str.upper, GERMAN)], {}, MULTILINGUAL),
+        (CHINESE, {}, MULTILINGUAL),
+        (GERMAN + TEXTS[:12], {}, MULTILINGUAL),
+        (GERMAN[:1] + TEXTS[1:], {}, ENGLISH),
+        (TITLES, {}, ENGLISH),
+        (GERMAN, {"language": "english"}, ENGLISH),
+        (TEXTS, {"language": "multilingual"}, MULTILINGUAL),
+        (GERMAN, {"model": ENGLISH[0]}, [ENGLISH[0], MULTILINGUAL[1]]),
+    ],
+)
+def test_the_texts_choose_the_languages_models_unless_the_user_does(
+    tiny_hub, texts, settings, models, caplog
+):
+    assert FewShotClassifier(effort="quick", **settings).fit(texts, LABELS[: len(texts)]).models_ == models
+    assert ("Using multilingual" in caplog.text) == (models != ENGLISH and "language" not in settings)
+
+
+def test_suggest_reads_a_sheet_in_its_language_and_says_so_once(tiny_hub, caplog):
+    shutil.rmtree(ENGLISH[1])
+    Path(ENGLISH[1]).mkdir()
+    assert len(clozekit.suggest(GERMAN, 2, y=["bad", None, None, "good"], audit_share=0)) == 2
+    assert caplog.text.count("not in English but in 'de'") == 1
 
 
 def test_listed_views_need_no_masked_lm(embedder, tmp_path):
@@ -52,6 +89,8 @@ def test_listed_views_need_no_masked_lm(embedder, tmp_path):
     ("settings", "message"),
     [
         ({"views": [NgramView()]}, "must hold a ClozeView or an EmbeddingView"),
+        ({"language": "klingon"}, "language"),
+        ({"model": None, "template": "{text} {mask}"}, "model=None leaves out"),
         ({"views": "ngrams"}, "must be a list"),
         ({"views": [ClozeView("a/b")], "embedder": None}, "leave out embedder"),
     ],

@@ -61,7 +61,7 @@ def test_any_fitted_classifier_points_to_what_it_doubts():
 
 def test_a_fitted_model_looks_beyond_the_rows_that_it_was_fitted_on(make):
     known = [f"{word} " * count for word in ("good", "bad") for count in range(3, 9)]
-    fitted = make("blend", effort="quick").fit(known, ["positive"] * 6 + ["negative"] * 6)
+    fitted = make("blend", effort="quick").fit(known, [1] * 6 + [0] * 6)
     assert clozekit.suggest([*known, "the music and the cast"], 1, fitted) == [12]
 
 

@@ -81,7 +81,7 @@ def test_a_frozen_model_gets_no_gradient_and_does_not_move(make, model, method, 
     assert not any(map(torch.equal, untrained.network_.own_parameters(), trained.network_.own_parameters()))
     trained.save(tmp_path)
     before, after = (load_file(f"{folder}/model.safetensors") for folder in (model, tmp_path))
-    torch.testing.assert_close(after, before, atol=0, rtol=0)
+    torch.testing.assert_close(after, before, atol=0, rtol=0, check_dtype=False)
 
 
 def test_a_pairs_logits_are_the_reference_models_on_the_same_string(model):

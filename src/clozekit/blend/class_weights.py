@@ -17,17 +17,18 @@ from typing import Any
 import numpy as np
 
 from clozekit.data.examples import Examples
-from clozekit.data.label_inputs import recoded_names
+from clozekit.data.label_inputs import ClassLabels, recoded_names
 from clozekit.errors import InputError, listing
 from clozekit.labels import Label, matching_class
-from clozekit.runtime.encoder import Floats
 
+ClassWeight = str | Mapping[Any, float]
+"""The setting: "balanced", or each class's weight."""
 _ROWS_OF_DOUBT = 16
 """κ. More raises a rare class's recall further, and costs accuracy where the class really is rare."""
 
 
 def class_weights(
-    class_weight: Any, examples: Examples, classes: list[Label], labels: Any
+    class_weight: ClassWeight | None, examples: Examples, classes: list[Label], labels: ClassLabels | None
 ) -> dict[Label, float] | None:
     """Each class's weight, from the setting. `labels` names the classes, if scikit-learn has recoded them."""
     if class_weight is None:
@@ -76,11 +77,6 @@ def reweighted(examples: Examples, weights: dict[Label, float] | None) -> Exampl
     before = np.array(examples.row_weights())
     after = before * np.sqrt([weights[label] for label in examples.labels])
     return replace(examples, weights=(after * before.sum() / after.sum()).tolist())
-
-
-def logit_offsets(weights: dict[Label, float] | None) -> Floats | None:
-    """Return what each class's logit gains from its weight: log √w."""
-    return None if weights is None else (np.log(list(weights.values())) / 2).astype(np.float32)
 
 
 def _is_positive(weight: Any) -> bool:

@@ -1,42 +1,30 @@
 """The steps of the default method's fit, in the order that `FewShotClassifier.fit` takes them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from torch import Tensor
 
 from clozekit import progress
-from clozekit.blend.class_weights import logit_offsets, reweighted
-from clozekit.blend.head import (
-    HeadData,
-    HeadFit,
-    fit_head,
-    fit_multi_label_head,
-    fit_shortlist,
-    prior_shortlist,
-)
+from clozekit.blend.class_weights import reweighted
+from clozekit.blend.head import HeadData, fit_head, fit_multi_label_head, fit_shortlist, prior_shortlist
+from clozekit.blend.left_out import LeftOut, clearly_better
 from clozekit.blend.network import FittedBlend, read_rows, truncated_in_any
 from clozekit.blend.ridge import ridge_memory
-from clozekit.blend.self_training import self_train
-from clozekit.blend.views.cloze import ClozeView
+from clozekit.blend.self_training import PseudoLabels, mix_offsets, pseudo_labels, self_trained, trust_in_mix
+from clozekit.blend.training_set import Stage, TrainingSet, Tuning
 from clozekit.blend.views.embedding import EmbeddingView
-from clozekit.blend.views.view import View, features, name_vectors, row_vectors
-from clozekit.data.examples import Examples, Row, text_key
-from clozekit.data.repeats import conflicts, merged, near_repeat_groups
+from clozekit.blend.views.entailment import EntailmentView
+from clozekit.blend.views.view import View, name_vectors
+from clozekit.data.repeats import merged
 from clozekit.data.splits import hold_out, stratified_sample
-from clozekit.labels import Label
+from clozekit.errors import InputError
 from clozekit.memory import require_memory
-from clozekit.methods.base import accuracy, novelty
-from clozekit.methods.base.accuracy import MOST_ROWS, HeldOut, State
-from clozekit.methods.base.novelty import References
-from clozekit.methods.base.review import AccuracyTest, TypicalRows, fit_review, gibberish_rows
 from clozekit.models.task import Task
-from clozekit.models.training import Curve, Schedule
-from clozekit.runtime.answers import confidences, probabilities_from
-from clozekit.runtime.blend import Judge, Reranker
+from clozekit.models.training import Schedule
+from clozekit.runtime.blend import Cascade, Judge, Reranker, margins
 from clozekit.runtime.encoder import Floats
 from clozekit.runtime.head import Head
 from clozekit.runtime.views import Question
@@ -45,59 +33,20 @@ from clozekit.templates.truncation import report_truncation
 _MOST_TUNING_ROWS = 1024
 _TEMPERATURE_AFTER_TUNING = 1 / 0.85
 """Tuned features give overconfident scores, so the frozen features' temperature is raised by this factor."""
-_MOST_SCORES = 2**22
-"""Held-out rows times classes."""
-_NO_SUCH_CLASS = -1e4
-"""The logit of a class that the fit would not have had."""
+_ROUNDS = 2
+_UNSURE_SHARE = 0.2
+"""Of the rows, for a cascade to read in every view. On training pools, reading them all did no better."""
+_FEWEST_FOR_A_QUANTILE = 16
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    """The rows that the head learns from, with the settings that say how."""
-
-    task: Task
-    examples: Examples
-    """The training and validation rows, with repeats merged, and weighted by class."""
-    class_weights: dict[Label, float] | None
-    scores_by_names: bool
-    """Whether the classes' names score a text directly, and are not only the head's prior."""
-    classes_are_named: bool
-    """Whether the user listed the classes, so that one exists even with no row."""
-
-    @property
-    def rows(self) -> list[Row]:
-        """The labelled rows, and then the unlabelled."""
-        return self.examples.rows + self.task.unlabelled
-
-    def head_data(
-        self, examples: Examples, views: list[View], vectors: list[Floats], names: list[Floats | None]
-    ) -> HeadData:
-        each = [features(*parts) for parts in zip(views, vectors, names, strict=True)]
-        groups = torch.tensor([self._groups[text_key(row)] for row in examples.rows], dtype=torch.int64)
-        targets, weights = self.task.targets(examples), self.task.weights(examples)
-        return HeadData(each, targets, weights, len(self.task.classes), self.scores_by_names, groups)
-
-    @cached_property
-    def _groups(self) -> Mapping[Row, int]:
-        """A number for each text, which near repeats share."""
-        rows = self.examples.rows
-        return dict(zip(map(text_key, rows), near_repeat_groups(rows), strict=True))
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A head's fit, with the labelled rows and the vectors that it was fitted on."""
-
-    examples: Examples
-    data: HeadData
-    fit: HeadFit
-
-
-@dataclass(frozen=True)
-class Tuning(Stage):
-    """The rows that the views were tuned on, as they were read before: afterwards they look too easy."""
-
-    curve: Curve
+def fit_views(views: list[View], task: Task) -> tuple[list[View], EntailmentView | None]:
+    """Return the views for the head, and the entailment model if it is to judge classes by their names."""
+    for view in views:
+        view.fit(task)
+    judges = [view for view in views if isinstance(view, EntailmentView) and view.hypotheses_]
+    if len(judges) > 1 or (judges and task.examples.is_multi_label):
+        raise InputError("A task with one label a row can have one entailment model, and any other none.")
+    return [view for view in views if view not in judges], judges[0] if judges else None
 
 
 def check_rows(views: list[View], data: TrainingSet) -> None:
@@ -142,17 +91,15 @@ def fit_supervised(encoded: HeadData, data: TrainingSet, tuning: Tuning | None) 
     return Stage(data.examples, encoded, fit_head(encoded, prior, is_unseen))
 
 
-def fit_reranker(judge: Judge, data: TrainingSet, supervised: Stage, tuning: Tuning | None) -> Reranker:
-    """Return the reranker, with the share in the answer that the held-out rows bear out."""
+def fit_reranker(judge: Judge, data: TrainingSet, left_out: LeftOut | None) -> Reranker:
+    """Return the reranker, with the share in the answer that the left-out rows bear out."""
     task = data.task
     prior = Reranker(_RememberingJudge(judge), prior_shortlist(len(task.classes), len(task.examples)))
-    # Named or not, a lone row keeps its class here: no weight can make up for a missing class.
-    if (held_out := _held_out_logits(task, supervised, tuning, classes_are_named=True)) is None:
+    if left_out is None:
         return prior
-    examples, logits = held_out
-    evidence = torch.from_numpy(prior.evidence(examples.rows, logits))
-    shortlist = fit_shortlist(prior.shortlist, torch.from_numpy(logits), evidence, task.targets(examples))
-    return replace(prior, shortlist=shortlist)
+    logits, evidence = left_out.logits, prior.evidence(left_out.examples.rows, left_out.logits)
+    arrays = map(torch.from_numpy, (logits, evidence, left_out.targets))
+    return replace(prior, shortlist=fit_shortlist(prior.shortlist, *arrays))
 
 
 @dataclass(frozen=True)
@@ -175,113 +122,58 @@ def without_texts(blend: FittedBlend) -> FittedBlend:
     return blend
 
 
-def final_head(supervised: Stage, data: TrainingSet, reranker: Reranker | None) -> Head:
-    """Return the head after self-training on the unlabelled rows, with the classes' weights."""
-    reranked = partial(reranker, data.task.unlabelled) if reranker else np.asarray
-    head = self_train(supervised.data, supervised.fit, reranked)
-    return replace(head, offsets=logit_offsets(data.class_weights))
+@dataclass(frozen=True)
+class SelfTraining:
+    """What the unlabelled rows and the audit rows teach a head."""
+
+    pseudo_labels: PseudoLabels
+    offsets: Floats
+
+    def head(self, supervised: Stage) -> Head:
+        trained = self_trained(supervised.data, supervised.fit, self.pseudo_labels)
+        return replace(trained, offsets=self.offsets)
 
 
-def review_by_leaving_out(
-    blend: FittedBlend, data: TrainingSet, supervised: Stage, tuning: Tuning | None
-) -> State:
-    """Return the `review_`. It tests `supervised`, since self-training gives a left-out row's label back."""
-    task, multi_label = data.task, data.examples.is_multi_label
-    unlabelled = blend.reranked(task.unlabelled, blend.head(supervised.data.unlabelled))
-    guesses = probabilities_from(unlabelled, multi_label)
-    confidence = confidences(guesses, multi_label)
-    if held_out := _held_out_logits(task, supervised, tuning, data.classes_are_named, blend.head.offsets):
-        examples, logits = held_out
-        probabilities = probabilities_from(blend.reranked(examples.rows, logits), multi_label)
-        answers = HeldOut.of(probabilities, task.targets(examples).numpy(), examples.audit)
-        evidence = accuracy.evidence_of(answers, len(data.examples))
-        is_tuned = tuning is not None
-        tested = AccuracyTest(
-            accuracy.among_unlabelled(evidence, confidence, by_rank=is_tuned), answers, is_tuned
-        )
-    else:
-        tested = AccuracyTest(accuracy.untested_evidence(confidence))
-    return fit_review(task, multi_label, tested, _typical(task, blend.views, supervised, tuning, guesses))
+def self_training(supervised: Stage, data: TrainingSet, reranker: Reranker | None) -> SelfTraining:
+    def guesses(head: Head) -> Tensor:
+        logits = head(supervised.data.unlabelled)
+        return torch.from_numpy(reranker(data.task.unlabelled, logits) if reranker else logits)
+
+    logits = guesses(replace(supervised.fit.head, offsets=data.offsets))
+    trust, mix = 0.0, torch.zeros(len(data.offsets))
+    if data.follows_mix:
+        trust = trust_in_mix(len(data.examples), len(data.offsets))
+        is_audit = torch.tensor(data.examples.audit or [False] * len(data.examples), dtype=torch.bool)
+        mix = mix_offsets(logits, trust, supervised.data.targets, is_audit)
+    taught = SelfTraining(pseudo_labels(logits + mix, trust), data.offsets + mix.numpy())
+    for _ in range(_ROUNDS - 1):
+        taught = replace(taught, pseudo_labels=pseudo_labels(guesses(taught.head(supervised)), trust))
+    return taught
 
 
-def _held_out_logits(
-    task: Task,
+def fit_cascade(
+    views: list[View],
+    data: TrainingSet,
     supervised: Stage,
     tuning: Tuning | None,
-    classes_are_named: bool,
-    offsets: Floats | None = None,
-) -> tuple[Examples, Floats] | None:
-    """Return one row of each group of near repeats, and its logits had it been left out. None if none can be.
+    taught: SelfTraining,
+    left_out: LeftOut | None,
+) -> tuple[Cascade | None, LeftOut | None]:
+    """Return a cascade that starts with the embedder, and the left-out rows as it would answer them.
 
-    A row that was tuned on is scored by `tuning`, with its earlier vectors. A row that is alone in its class
-    is scored too, as the evidence for classes that have not been seen yet.
+    There is none if the labelled rows are too few to judge by, or show that all rows need every view.
     """
-    if not task.examples.is_multi_label and supervised.data.are_alone.all():
-        return None
-    stages = [supervised, tuning] if tuning else [supervised]
-    groups = [stage.data.groups.tolist() for stage in stages]
-    rows = [(number, row) for number, stage in enumerate(stages) for row in range(len(stage.examples))]
-    rows = [rows[i] for i in np.random.RandomState(task.seed).permutation(len(rows))]
-    # Audit rows come first: to stand for their groups, and to be kept if there are too many rows.
-    rows.sort(key=lambda each: not stages[each[0]].examples.is_audit(each[1]))
-    outvoted = [_outvoted(stage.examples) for stage in stages]
-    rows = [(number, row) for number, row in rows if row not in outvoted[number]]
-    tuned = set(groups[1]) if tuning else set()
-    chosen: dict[int, tuple[int, int]] = {}
-    for number, row in rows:
-        if number or groups[number][row] not in tuned:
-            chosen.setdefault(groups[number][row], (number, row))
-    kept = list(chosen.values())[: min(MOST_ROWS, _MOST_SCORES // len(task.classes))]
-
-    examples, parts = supervised.examples.take([]), []
-    for number, stage in enumerate(stages):
-        positions = torch.tensor([row for each, row in kept if each == number], dtype=torch.int64)
-        examples += stage.examples.take(positions.tolist())
-        logits = stage.fit.left_out_logits(stage.data.views, positions) + (0 if offsets is None else offsets)
-        if not examples.is_multi_label and not classes_are_named:
-            alone = stage.data.are_alone[positions]
-            logits[alone.numpy(), stage.data.targets[positions][alone].numpy()] = _NO_SUCH_CLASS
-        parts.append(logits)
-    return examples, np.concatenate(parts)
-
-
-def _outvoted(examples: Examples) -> set[int]:
-    """Return the rows of texts that have several labels, but for each text's weightiest."""
-    weights = examples.row_weights()
-    return {row for rows in conflicts(examples) for row in sorted(rows, key=weights.__getitem__)[:-1]}
-
-
-def _typical(
-    task: Task, views: list[View], supervised: Stage, tuning: Tuning | None, guesses: NDArray[np.float64]
-) -> TypicalRows:
-    """Return the typical rows in the pretrained models' views, since distance may mean nothing in others."""
-    used = [number for number, view in enumerate(views) if isinstance(view, ClozeView | EmbeddingView)]
-    is_other = novelty.other_classes(task.classes.tolist(), task.examples.is_multi_label)
-
-    def references_of(stage: Stage, guesses: NDArray[np.float64]) -> References:
-        rows, classes = _typical_rows(stage.data.targets.numpy(), guesses, is_other)
-        vectors = [stage.data.views[view].rows.numpy()[rows] for view in used]
-        texts = stage.examples.rows + task.unlabelled
-        return References.of(vectors, classes[rows], [texts[row] for row in rows])
-
-    references = references_of(supervised, guesses)
-    distances = novelty.typical_distances(references_of(tuning, guesses[:0]) if tuning else references)
-    gibberish = [row_vectors(views[view], gibberish_rows(task)) for view in used]
-    return TypicalRows(references, distances, used, gibberish)
-
-
-def _typical_rows(
-    targets: NDArray[np.int64], guesses: NDArray[np.float64], is_other: NDArray[np.bool_]
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return the positions of the typical rows, and every row's class.
-
-    They are the labelled rows, and for a class that has none, those that are guessed to have it.
-    """
-    if targets.ndim == 2:  # Each row counts for its rarest class.
-        classes = (targets / targets.sum(0).clip(1)).argmax(1)
-        return novelty.reference_rows(classes, is_other), classes
-    guessed = guesses.argmax(1)
-    stands_in = novelty.surer_rows(guesses, multi_label=False) & ~np.isin(guessed, targets)
-    rows = np.flatnonzero(np.append(np.ones(len(targets), bool), stands_in))
-    classes = np.append(targets, guessed)
-    return rows[novelty.reference_rows(classes[rows], is_other)], classes
+    if left_out is None or len(left_out.examples) < _FEWEST_FOR_A_QUANTILE or data.examples.is_multi_label:
+        return None, left_out
+    view = next(number for number, each in enumerate(views) if isinstance(each, EmbeddingView))
+    first_tuning = tuning and tuning.in_one_view(view)
+    first = fit_supervised(supervised.data.in_one_view(view), data, first_tuning)
+    first_logits = left_out.logits_from(first, first_tuning)
+    head, limit = taught.head(first), float(np.quantile(margins(first_logits), _UNSURE_SHARE))
+    cascade = Cascade(view, head, limit)
+    logits = cascade.refined(first_logits, left_out.logits.__getitem__)
+    if clearly_better(left_out.logits, logits, left_out.targets):
+        return None, left_out
+    if len(data.task.unlabelled) >= _FEWEST_FOR_A_QUANTILE:  # Tuning and self-training move the margins.
+        limit = float(np.quantile(margins(head(first.data.unlabelled)), _UNSURE_SHARE))
+    return replace(cascade, least_margin=limit), replace(left_out, logits=logits)

@@ -37,6 +37,8 @@ _LOGIT_DEVIATION = 1.4
 """The standard deviation of the logits, at which their confidence is on average about their accuracy."""
 _TEXTS_TO_TRUST_A_MEAN = 8
 """A mean over n texts is shrunk by n / (n + this), since that of a few is mostly their own meaning."""
+_TEXTS_TO_TRUST_A_SCALE = 2
+"""Likewise for the logits, since the scores of a text or two may vary little by chance."""
 
 
 def fit_names(views: Sequence[ViewFeatures], classes: int) -> NameHead | None:
@@ -54,6 +56,7 @@ def fit_names(views: Sequence[ViewFeatures], classes: int) -> NameHead | None:
         bias -= scale * offset
     unscaled = torch.cat(blocks)
     scale = _LOGIT_DEVIATION / _deviation(torch.cat([view.rows for view in views], dim=1) @ unscaled + bias)
+    scale *= (texts := len(views[0].rows)) / (texts + _TEXTS_TO_TRUST_A_SCALE)
     return NameHead((scale * unscaled).numpy(), (scale * bias).numpy())
 
 
@@ -86,8 +89,6 @@ class HeadData:
     """Each labelled row's class index, or in a multi-label task a row of 0 and 1."""
     weights: Tensor
     classes: int
-    uses_names: bool
-    """Whether the names score the classes directly. They serve ridge regression as a prior either way."""
     groups: Tensor
     """A number for each labelled row, which near repeats share."""
     stretch: Stretch | None = None
@@ -109,13 +110,13 @@ class HeadData:
         """Each view's vectors for the rows with no label."""
         return as_arrays(view.rows[len(self.targets) :] for view in self.views)
 
-    def names_head(self) -> NameHead | None:
-        return fit_names(self.views, self.classes) if self.uses_names else None
+    def in_one_view(self, view: int) -> "HeadData":
+        return replace(self, views=[self.views[view]])
 
 
 def fit_head(data: HeadData, prior: Calibration | None = None, usable: Tensor | None = None) -> HeadFit:
     """`usable` marks the labelled rows whose left-out scores may be believed. By default all may."""
-    (fit, known), names = _ridge(data), data.names_head()
+    (fit, known), names = _ridge(data), fit_names(data.views, data.classes)
     calibration = _calibration(data, fit, known, names, prior, usable)
     return _head(data, fit, known, names, calibration)
 

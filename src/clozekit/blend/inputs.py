@@ -1,13 +1,14 @@
-"""The input that only the default method takes: named classes and unlabelled texts."""
+"""The input that only the default method takes: named classes, unlabelled texts and a language."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from clozekit.blend.presets import AUTO, scores_by_names
+from clozekit.blend.presets import choose_language
+from clozekit.blend.settings import BlendSettings
 from clozekit.data.examples import Examples, Row, text_key
-from clozekit.data.inputs import Texts, as_rows
+from clozekit.data.inputs import Labels, Texts, Validation, as_rows
 from clozekit.data.label_inputs import (
     are_class_indices,
     as_labels,
@@ -23,17 +24,30 @@ from clozekit.methods.base.inputs import labelled_task, unlabelled_task
 from clozekit.models.task import Task
 from clozekit.progress import log
 
+MOST_WINDOWS = 8
 MOST_UNLABELLED_ROWS = 1000
 _UNLABELLED_ROWS_FOR_A_CLASS, _FEWEST_UNLABELLED_ROWS = 60, 300
-"""Self-training takes at most 30 rows of a class, from its surer half, so more would mostly cost time."""
+"""More would mostly cost time."""
 _MOST_UNLABELLED_CHARACTERS = 300_000
 _MOST_CHARACTERS_READ = 16_000
 """About what eight windows hold, so that one huge text does not use up the limit."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BlendTask(Task):
+    language: str
+    """A key of `PRESETS`."""
+
+
 def blend_task(
-    estimator: Any, X: Texts, y: Any, validation: Any, sample_weight: Any, unlabelled: Any, audit: Any
-) -> Task:
+    estimator: BlendSettings,
+    X: Texts,
+    y: Labels | None,
+    validation: Validation | None,
+    sample_weight: ArrayLike | None,
+    unlabelled: Texts | None,
+    audit: ArrayLike | None,
+) -> BlendTask:
     described = None if estimator.labels is None else described_classes(estimator.labels)
     if y is None:
         if described is None:
@@ -44,19 +58,19 @@ def blend_task(
         task = replace(task, examples=Examples(task.fields, [], []), unlabelled=task.rows)
         names = list(described)
     else:
-        numbered = described and _numbered(y, sorted(described, key=list(estimator.labels).index))
+        numbered = described and _numbered(y, sorted(described, key=list(estimator.labels or ()).index))
         classes = list(numbered or described or ()) or None
         task = labelled_task(estimator, X, y, validation, sample_weight, classes, audit)
         names = list(numbered.values()) if numbered else task.classes.tolist()
     more = [] if unlabelled is None else as_rows(unlabelled, task.fields, "unlabelled", task.has_column_names)
     task = replace(task, unlabelled=_unlabelled_sample(task, task.unlabelled + more, estimator.effort))
-    # Otherwise the masked LM's label words stand for the names.
-    if not (scores_by_names(estimator) or estimator.views != AUTO or task.examples.is_multi_label):
-        return task
-    return _with_class_names(task, names, [(described or {}).get(name) for name in names])
+    task = _with_class_names(task, names, [(described or {}).get(name) for name in names])
+    windows = int(estimator.max_windows or MOST_WINDOWS)
+    task = replace(task, max_windows=windows, keeps_end=True, folds_capitals=True)
+    return BlendTask(**vars(task), language=choose_language(estimator, task.rows + task.unlabelled))
 
 
-def _numbered(y: Any, names: list[Label]) -> dict[Label, Label] | None:
+def _numbered(y: Labels, names: list[Label]) -> dict[Label, Label] | None:
     """Where `y` has numbers or columns in the place of the named classes: the name that each stands for.
 
     `names` are in the order that the user gave them.

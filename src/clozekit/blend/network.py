@@ -11,7 +11,7 @@ from clozekit.blend.views.embedding import EmbeddingView
 from clozekit.blend.views.view import View, row_vectors
 from clozekit.data.examples import Row
 from clozekit.models.backbone import Backbone
-from clozekit.runtime.blend import Blend, Reranker
+from clozekit.runtime.blend import Blend, Cascade, Reranker
 from clozekit.runtime.encoder import Floats
 from clozekit.runtime.head import Head
 from clozekit.runtime.predictor import Advance, no_progress
@@ -29,9 +29,16 @@ class FittedBlend(Blend):
     views: list[View]
     head: Head
 
-    def vectors(self, rows: Sequence[Row]) -> list[Floats]:
-        """Return each view's vectors, checked, since a view may be the user's own."""
-        return [row_vectors(view, rows) for view in self.views]
+    def view_vectors(self, view: int, rows: Sequence[Row]) -> Floats:
+        """Return a view's vectors, checked, since the view may be the user's own."""
+        return row_vectors(self.views[view], rows)
+
+    def logits(self, rows: Sequence[Row], vectors: list[Floats]) -> Floats:
+        """Return what `read` would, for rows whose vectors in every view are at hand."""
+        logits = self.head(vectors)
+        if cascade := self.cascade:
+            logits = cascade.refined(cascade.head([vectors[cascade.view]]), logits.__getitem__)
+        return self.reranked(rows, logits)
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         return truncated_in_any(self.views, rows)
@@ -68,13 +75,15 @@ class FittedBlend(Blend):
             "view": self.reranker.judge,
             "shortlist": self.reranker.shortlist.state(),
         }
-        return {"views": self.views, "head": self.head.arrays(), "reranker": reranker}
+        cascade = self.cascade and self.cascade.arrays()
+        return {"views": self.views, "head": self.head.arrays(), "reranker": reranker, "cascade": cascade}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         stored = state["reranker"]
         reranker = stored and Reranker(stored["view"], Shortlist.from_state(stored["shortlist"]))
-        return cls(state["views"], Head.from_arrays(state["head"]), reranker)
+        cascade = Cascade.from_arrays(arrays) if (arrays := state.get("cascade")) else None
+        return cls(state["views"], Head.from_arrays(state["head"]), reranker, cascade)
 
 
 def first_cloze(views: Sequence[View]) -> ClozeView | None:

@@ -1,62 +1,77 @@
 """Which views the default method reads a task in."""
 
 import os
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
 
 from sklearn.base import clone
 
 from clozekit import registry
-from clozekit.blend.network import first_cloze
+from clozekit.blend.language import foreign_languages
+from clozekit.blend.settings import AUTO, BlendSettings
 from clozekit.blend.views.cloze import ClozeView
 from clozekit.blend.views.embedding import EmbeddingView
 from clozekit.blend.views.entailment import EntailmentView
 from clozekit.blend.views.ngrams import NgramView
 from clozekit.blend.views.view import View
-from clozekit.data.examples import digest
-from clozekit.errors import InputError, unknown
+from clozekit.data.examples import Row, digest
+from clozekit.errors import InputError, listing, unknown
+from clozekit.models import known
 from clozekit.models.task import Task
+from clozekit.progress import log
 
-AUTO = "auto"
+EFFORTS = ("quick", "default", "best")
 
-ROBERTA = ClozeView(registry.DEFAULT_MODEL)
-MPNET = EmbeddingView("sentence-transformers/all-mpnet-base-v2")
-E5 = EmbeddingView("intfloat/e5-base-v2", prompt="query: ", frozen=True)
-ROBERTA_LARGE = ClozeView("FacebookAI/roberta-large", frozen=True)
-DEBERTA = EntailmentView()
-
-PRESETS: dict[str, list[View]] = {
-    "quick": [ROBERTA, MPNET],
-    "default": [ROBERTA, MPNET, E5, DEBERTA],
-    "best": [ROBERTA, MPNET, E5, ROBERTA_LARGE, DEBERTA],
+PRESETS = {
+    "english": {"model": known.ROBERTA, "embedder": known.E5},
+    "multilingual": {"model": known.XLM_ROBERTA, "embedder": known.GRANITE},
 }
-"""Each effort's views."""
-MULTI_LABEL_PRESETS: dict[str, list[View]] = {
-    "quick": [ROBERTA, MPNET, NgramView()],
-    "default": [ROBERTA, MPNET, NgramView()],
-    "best": [ROBERTA, MPNET, E5, ROBERTA_LARGE, NgramView()],
-}
+"""For each language, the models that "auto" stands for."""
+_ADDED_BY_BEST: list[View] = [EmbeddingView(known.MPNET), ClozeView(known.ROBERTA_LARGE, frozen=True)]
+_FEWEST_ROWS_WITHOUT_ENTAILMENT = 2
+"""For each class, on average."""
 
 
-def preset_name(estimator: Any) -> str:
-    """The preset to start from. Someone who names a model may have a language that the others cannot read."""
-    return estimator.effort if estimator.model == estimator.embedder == AUTO else "quick"
+def check_view_settings(estimator: BlendSettings) -> None:
+    for setting, choices in ("effort", EFFORTS), ("language", (AUTO, *PRESETS)):
+        if (given := getattr(estimator, setting)) not in choices:
+            raise unknown(setting, str(given), choices)
+    for setting in (models := ("model", "embedder", "entailment")):
+        if not isinstance(given := getattr(estimator, setting), str | os.PathLike | None):
+            raise InputError(f'{setting} must be "auto", a hub name, a folder or None, not {given!r}.')
+    for setting in ["extra_views"] if estimator.views == AUTO else ["views", "extra_views"]:
+        if not isinstance(given := getattr(estimator, setting), list | tuple):
+            raise InputError(f"{setting} must be a list of views or of their ids, not {given!r}.")
+    named = [setting for setting in models if getattr(estimator, setting) != AUTO]
+    if named and estimator.views != AUTO:
+        raise InputError(f"views lists every model, so leave out {' and '.join(named)}.")
+    if estimator.model is None and (estimator.template or estimator.verbalizer):
+        raise InputError("template and verbalizer are for the masked LM, which model=None leaves out.")
 
 
-def scores_by_names(estimator: Any) -> bool:
-    """Whether the classes' names score a text directly, and are not only the head's prior."""
-    return estimator.labels is not None or (estimator.views == AUTO and preset_name(estimator) != "quick")
+def choose_language(estimator: BlendSettings, rows: Sequence[Row]) -> str:
+    """Return the key of the preset for these rows."""
+    if estimator.language != AUTO:
+        return estimator.language
+    uses_preset = estimator.views == AUTO and AUTO in (estimator.model, estimator.embedder)
+    if not uses_preset or not (languages := foreign_languages(rows)):
+        return "english"
+    log.warning(
+        f"Using multilingual models, since many texts are not in English but in {listing(languages[:3])}. "
+        "The setting language=english overrules that."
+    )
+    return "multilingual"
 
 
-def choose_views(estimator: Any, task: Task | None = None) -> list[View]:
-    """The views that the settings ask for, new and unfitted. With no `task`, those for one label a row."""
-    _check_view_settings(estimator)
+def choose_views(estimator: BlendSettings, language: str, task: Task | None = None) -> list[View]:
+    """Return the views that the settings ask for, new and unfitted. With no `task`, those of a usual one."""
+    check_view_settings(estimator)
     extra = list(map(_new_view, estimator.extra_views))
-    if estimator.views == AUTO:
-        views, entailment = _preset_views(estimator, task)
+    if estimator.views != AUTO:
+        views = list(map(_new_view, estimator.views)) + extra
     else:
-        views, entailment = list(map(_new_view, estimator.views)), []
-    views += extra if any(isinstance(view, EntailmentView) for view in extra) else extra + entailment
+        views = _preset_views(estimator, language, task) + extra
+        if not any(isinstance(view, EntailmentView) for view in extra):
+            views += _entailment_views(estimator, language, task)
     if not (pretrained := [view for view in views if isinstance(view, ClozeView | EmbeddingView)]):
         raise InputError("views must hold a ClozeView or an EmbeddingView, by which novelty is judged.")
     if task and not tunes(estimator, task):
@@ -65,69 +80,58 @@ def choose_views(estimator: Any, task: Task | None = None) -> list[View]:
     return views
 
 
-def _preset_views(estimator: Any, task: Task | None) -> tuple[list[View], list[View]]:
-    """The preset with the named models in their places, and apart from those its entailment model if any."""
-    presets = MULTI_LABEL_PRESETS if task and task.examples.is_multi_label else PRESETS
-    preset = presets[preset_name(estimator)]
-    views = [
-        _with_model(view, {ROBERTA: estimator.model, MPNET: estimator.embedder}.get(view, AUTO))
-        for view in preset
-        if view is not DEBERTA and not (view is MPNET and estimator.embedder is None)
-    ]
-    # A model that the user has named is always used, so that a task that it cannot serve gets an error.
-    has_hypotheses = task is None or len(task.fields) > 1 or bool(task.class_names)
-    is_wanted = DEBERTA in preset and has_hypotheses if estimator.entailment == AUTO else estimator.entailment
-    return views, [_with_model(DEBERTA, estimator.entailment)] if is_wanted else []
+def _preset_views(estimator: BlendSettings, language: str, task: Task | None) -> list[View]:
+    model, embedder = (
+        preset if (given := getattr(estimator, setting)) == AUTO else given
+        for setting, preset in PRESETS[language].items()
+    )
+    views: list[View] = [ClozeView(model)] if model else []
+    views += [EmbeddingView(embedder, lower_layer=True)] if embedder else []
+    if estimator.effort == "best" and _is_english_preset(estimator, language):
+        views += map(clone, _ADDED_BY_BEST)
+    return [*views, NgramView()] if task and task.examples.is_multi_label else views
 
 
-def _with_model(view: View, model: str | os.PathLike[str]) -> View:
-    return clone(view) if model == AUTO else clone(view).set_params(model=model)
+def _entailment_views(estimator: BlendSettings, language: str, task: Task | None) -> list[View]:
+    if estimator.entailment != AUTO:  # A named one is always used, so a task that it cannot serve is refused.
+        return [EntailmentView(estimator.entailment)] if estimator.entailment else []
+    if not task or estimator.effort == "quick" or not _is_english_preset(estimator, language):
+        return []
+    has_few_rows = len(task.examples) < _FEWEST_ROWS_WITHOUT_ENTAILMENT * len(task.classes)
+    pays = len(task.fields) > 1 or (task.class_names and has_few_rows)
+    return [EntailmentView()] if pays and not task.examples.is_multi_label else []
 
 
-def _check_view_settings(estimator: Any) -> None:
-    if estimator.effort not in list(PRESETS):
-        raise unknown("effort", str(estimator.effort), PRESETS)
-    for setting in "embedder", "entailment":
-        if not isinstance(given := getattr(estimator, setting), str | os.PathLike | None):
-            raise InputError(f'{setting} must be "auto", a hub name, a folder or None, not {given!r}.')
-    for setting in ["extra_views"] if estimator.views == AUTO else ["views", "extra_views"]:
-        if not isinstance(given := getattr(estimator, setting), list | tuple):
-            raise InputError(f"{setting} must be a list of views or of their ids, not {given!r}.")
-    named = [name for name in ("model", "embedder", "entailment") if getattr(estimator, name) != AUTO]
-    if named and estimator.views != AUTO:
-        raise InputError(f"views lists every model, so leave out {' and '.join(named)}.")
+def _is_english_preset(estimator: BlendSettings, language: str) -> bool:
+    """Someone who names a model may have a language that the preset's further models cannot read."""
+    return language == "english" and estimator.model == estimator.embedder == estimator.views == AUTO
 
 
-def tunes(estimator: Any, task: Task) -> bool:
+def may_read_embedder_alone(estimator: BlendSettings, language: str, fields: Sequence[str]) -> bool:
+    """Whether the embedder may answer for all the views. A model or prompt that the user chose must count."""
+    has_own_parts = estimator.template or estimator.verbalizer or estimator.extra_views
+    return _is_english_preset(estimator, language) and len(fields) == 1 and not has_own_parts
+
+
+def tunes(estimator: BlendSettings, task: Task) -> bool:
     """Tuning pulls a row towards its one class and away from the others, so it needs two with rows."""
     has_two_classes = not task.examples.is_multi_label and len(task.examples.counts()) > 1
     return estimator.effort != "quick" and estimator.max_epochs > 0 and has_two_classes
 
 
-def views_revision(estimator: Any) -> str:
-    revisions = [view.model_revision() for view in choose_views(estimator)]
+def usual_views(estimator: BlendSettings) -> list[View]:
+    """Return the views as far as they are known before the texts are."""
+    return choose_views(estimator, "multilingual" if estimator.language == "multilingual" else "english")
+
+
+def views_revision(estimator: BlendSettings) -> str:
+    """Return what identifies the usual views' weights. The presets' others are pinned to a commit."""
+    revisions = [view.model_revision() for view in usual_views(estimator)]
     # A study cannot see the revision or the defaults of a view that is given by its id, so add those.
     listed = [*(() if estimator.views == AUTO else estimator.views), *estimator.extra_views]
     named = [_new_view(view) for view in listed if isinstance(view, str)]
     revisions += [digest([view.revision, repr(view.get_params())]) for view in named]
     return "+".join(filter(None, revisions))
-
-
-def fit_views(task: Task, views: list[View]) -> tuple[list[View], EntailmentView | None]:
-    """The views for the head, and the entailment model if it is to judge classes by their names.
-
-    Unless the classes were named, the other views take the masked LM's label words for their names.
-    """
-    cloze = first_cloze(views)
-    if cloze and (verbalizer := cloze.fit(task).verbalizer_).tokens and not task.class_names:
-        task = replace(task, class_names=[", ".join(words) for words in verbalizer.words.values()])
-    for view in views:
-        if view is not cloze:
-            view.fit(task)
-    judges = [view for view in views if isinstance(view, EntailmentView) and view.hypotheses_]
-    if len(judges) > 1 or (judges and task.examples.is_multi_label):
-        raise InputError("A task with one label a row can have one entailment model, and any other none.")
-    return [view for view in views if view not in judges], judges[0] if judges else None
 
 
 def _new_view(given: View | str) -> View:

@@ -89,13 +89,13 @@ class Stretch:
         return self.scale * (rows + (rows @ self.directions.T * (self.factors - 1)) @ self.directions)
 
 
-def fit_stretch(rows: Tensor) -> Stretch | None:
-    """`rows` are centred. None if they are too few or too alike to show any direction."""
+def fit_stretch(rows: Tensor, strength: float) -> Stretch | None:
+    """Return None if the centred `rows` are too few or alike to show a direction. `strength` is up to 1."""
     _, singular, directions = torch.linalg.svd(rows, full_matrices=False)
     rank = int((singular > 1e-3 * singular[0]).sum())
     if not (count := min(_MOST_DIRECTIONS, rank // _ROWS_FOR_A_DIRECTION)):
         return None
-    factors = (singular[:count] / singular[count]) ** _POWER
+    factors = (singular[:count] / singular[count]) ** (_POWER * strength)
     stretched = torch.cat([factors * singular[:count], singular[count:]])
     return Stretch(directions[:count], factors, singular.norm() / stretched.norm())
 

@@ -1,58 +1,94 @@
-"""Self-training: the head labels the unlabelled rows that it is surest of, and learns from those too."""
+"""Learning from the unlabelled rows: how common each class is, and more examples of each.
+
+Labelled rows are often drawn evenly by class, or picked for being hard, so their counts say little of the
+classes' mix. The mix is estimated from the head's probabilities for the unlabelled rows, and from the audit
+rows. The head then labels the unlabelled rows that it is surest of, given that mix, and learns from them too.
+
+With hardly any labelled rows, a class that is guessed often may just have a name that the models favour. So
+the mix is taken to be even at first, and the guesses are trusted more as the rows grow in number.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from clozekit.blend.calibration import Calibration
 from clozekit.blend.head import HeadData, HeadFit, refit_head
 from clozekit.blend.ridge import fit_stretch, joined
-from clozekit.runtime.encoder import Floats
 from clozekit.runtime.head import Head
 
-_ROUNDS = 2
+_AUDIT_ROWS_WORTH = 20
+"""The head's own idea of the mix counts as this many audit rows."""
+_ROWS_OF_AN_EVEN_MIX = 2
+"""For each class. They are added to the unlabelled rows, since a few show no mix."""
+_ROWS_FOR_HALF_TRUST = 3
+"""For each class."""
+_MIX_POWER = 0.5
+"""A class's odds gain its share to this power. With 1, accuracy gains little more, and rare classes lose."""
 _SUREST_SHARE = 0.5
-"""Of the rows that are predicted as a class, only the surer part is used. A row that belongs to no class
-tends to be in the other part."""
-_MOST_ROWS_PER_CLASS = 30
-"""So that a common class cannot crowd out the rare ones."""
-_CLASS_WEIGHT = 4.0
-"""What a class's new rows weigh together, where one labelled row has 1. No one row gets more than 1."""
+"""Of the rows that are predicted as a class, only the surer half is used. A row that belongs to no class
+tends to be in the other half."""
+_ROW_WEIGHT = 0.3
+"""What such a row weighs, where a labelled row has 1."""
 _NAMES_SHARE_FACTOR = 0.3
 """The new labels came partly from the names, so the names' own share is lowered by this factor."""
-_TEMPERATURE_FACTORS = (1.7, 1.15)
+_TEMPERATURE_FACTORS = (2.5, 1.2)
 """The head agrees with its own labels more than with true ones, so its temperature is raised: by the first
 factor with no labelled rows, and towards the second with many."""
 
 
-def self_train(data: HeadData, fit: HeadFit, reranked: Callable[[Floats], Floats]) -> Head:
-    """Return the head that has learnt from the unlabelled rows too. `reranked` improves their logits."""
-    head, calibration = fit.head, fit.calibration
-    labelled = len(data.targets)
-    unlabelled = [view.rows[labelled:] for view in data.views]
-    if not len(unlabelled[0]) or calibration is None:
-        return head
-    data = replace(data, stretch=fit_stretch(joined(unlabelled, [view.mean(0) for view in unlabelled])))
-    with_none, with_many = _TEMPERATURE_FACTORS
-    factor = with_many + (with_none - with_many) / (1 + 2 * labelled / data.classes)
-    calibration = Calibration(factor * calibration.temperature, _NAMES_SHARE_FACTOR * calibration.names_share)
-    for _ in range(_ROUNDS):
-        rows, targets = surest_rows(torch.from_numpy(reranked(head(data.unlabelled))))
-        weights = (_CLASS_WEIGHT / targets.bincount()[targets]).clamp(max=1)
-        more = data.with_labels(labelled + rows, targets, weights)
-        head = refit_head(more, head.names, calibration)
-    return head
+@dataclass(frozen=True)
+class PseudoLabels:
+    rows: Tensor
+    """Positions among the unlabelled rows."""
+    targets: Tensor
+    weights: Tensor
 
 
-def surest_rows(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Class by class, the positions of the rows to take, and their predicted classes."""
+def trust_in_mix(labelled_rows: int, classes: int) -> float:
+    """Return how far, from 0 to 1, a head's guesses show the classes' mix and not a bias of their names."""
+    return labelled_rows**2 / (labelled_rows**2 + (_ROWS_FOR_HALF_TRUST * classes) ** 2)
+
+
+def mix_offsets(unlabelled_logits: Tensor, trust: float, targets: Tensor, is_audit: Tensor) -> Tensor:
+    """Return what each class's logit gains for being common, or loses for being rare."""
+    classes = unlabelled_logits.shape[1]
+    if len(unlabelled_logits):
+        guessed = F.normalize(
+            (unlabelled_logits.softmax(1).sum(0) + _ROWS_OF_AN_EVEN_MIX) ** trust, p=1, dim=0
+        )
+        allowed_for = torch.full((classes,), 1 / classes)
+    else:  # A head that is not self-trained already allows for the labelled rows' own mix.
+        guessed = allowed_for = F.normalize(targets.bincount(minlength=classes) + 1.0, p=1, dim=0)
+    shares = targets[is_audit].bincount(minlength=classes) + _AUDIT_ROWS_WORTH * guessed
+    return _MIX_POWER * (shares / shares.sum() / allowed_for).log()
+
+
+def pseudo_labels(logits: Tensor, trust: float) -> PseudoLabels:
+    """Return the surer rows of each predicted class. With no `trust`, each class weighs the same in all."""
     confidence, predicted = logits.log_softmax(1).max(1)
-    order, chosen = confidence.argsort(descending=True, stable=True), []
-    for label in predicted.unique():
-        rows = order[predicted[order] == label]
-        chosen.append(rows[: min(_MOST_ROWS_PER_CLASS, math.ceil(_SUREST_SHARE * len(rows)))])
-    rows = torch.cat(chosen)
-    return rows, predicted[rows]
+    order = confidence.argsort(descending=True, stable=True)
+    by_class = [order[predicted[order] == label] for label in range(logits.shape[1])]
+    rows = torch.cat([each[: math.ceil(_SUREST_SHARE * len(each))] for each in by_class])
+    evening = len(rows) / logits.shape[1] / predicted[rows].bincount()[predicted[rows]]
+    return PseudoLabels(rows, predicted[rows], (_ROW_WEIGHT * evening ** (1 - trust)).clamp(max=1))
+
+
+def self_trained(data: HeadData, fit: HeadFit, pseudo: PseudoLabels) -> Head:
+    """Return the head that has learnt from the pseudo-labels too."""
+    if not len(pseudo.rows) or fit.calibration is None:
+        return fit.head
+    labelled, (with_none, with_many) = len(data.targets), _TEMPERATURE_FACTORS
+    factor = with_many + (with_none - with_many) / (1 + 2 * labelled / data.classes)
+    calibration = Calibration(
+        factor * fit.calibration.temperature, _NAMES_SHARE_FACTOR * fit.calibration.names_share
+    )
+    # Stretching gains a point with no labelled rows, and nothing once they show which directions matter.
+    unlabelled = [view.rows[labelled:] for view in data.views]
+    centred = joined(unlabelled, [view.mean(0) for view in unlabelled])
+    stretch = fit_stretch(centred, strength=1 - trust_in_mix(labelled, data.classes))
+    more = data.with_labels(labelled + pseudo.rows, pseudo.targets, pseudo.weights)
+    return refit_head(replace(more, stretch=stretch), fit.head.names, calibration)

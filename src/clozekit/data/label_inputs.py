@@ -132,7 +132,11 @@ def _as_matrix(y: Any, name: str) -> NDArray[np.generic]:
     return np.asarray(y.cpu() if hasattr(y, "cpu") else y)
 
 
-def described_classes(labels: Iterable[Label] | Mapping[Label, str | None]) -> dict[Label, str | None]:
+ClassLabels = Iterable[Label] | Mapping[Label, str | None]
+"""The setting `labels`: the classes' names, or their names and descriptions."""
+
+
+def described_classes(labels: ClassLabels) -> dict[Label, str | None]:
     """From a list of names, or a dict of names and descriptions, to each class's description, sorted."""
     given = dict(labels) if isinstance(labels, Mapping) else {}
     classes = as_classes(list(given) if isinstance(labels, Mapping) else labels, "labels")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,6 +68,9 @@ class Task:
     lora_rank: int | None = None
     max_length: int
     max_windows: int = 1
+    keeps_end: bool = False
+    folds_capitals: bool = False
+    """These three are as in `RowTokenizer`."""
     hardware: Hardware
     seed: int
 
@@ -77,6 +81,11 @@ class Task:
     @property
     def rows(self) -> list[Row]:
         return self.examples.rows
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """How a text is cut and spelt, as arguments of `Pattern`."""
+        return {name: getattr(self, name) for name in ("max_windows", "keeps_end", "folds_capitals")}
 
     @property
     def objective(self) -> Objective:
@@ -129,8 +138,8 @@ class Task:
             longest,
             self.template,
             triggers,
-            max_windows=self.max_windows,
             is_causal=backbone.is_decoder,
+            **self.reading,
         )
 
     def split(self, pattern: Pattern) -> tuple[Labelled, Labelled | None]:

@@ -1,18 +1,22 @@
 """The default method, once fitted: rows → views → head → reranker."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clozekit.runtime.encoder import Floats
+from clozekit.runtime.head import Head
 from clozekit.runtime.predictor import Advance, Outputs, no_progress
 from clozekit.runtime.rows import Row
 from clozekit.runtime.shortlist import Shortlist
 from clozekit.runtime.views import FittedView, Question
 
 _ROWS_AT_ONCE = 512
+_FADE = 0.2
+"""The share of a cascade's `least_margin` over which the full answer fades in, so rounding causes no jump."""
 
 
 class Judge(Protocol):
@@ -43,23 +47,75 @@ class Reranker:
 
 
 @dataclass(frozen=True)
+class Cascade:
+    """A head on one view, which answers the rows that it is sure of. The other views read only the rest."""
+
+    view: int
+    head: Head
+    least_margin: float
+    """A row is unsure if its two highest logits are closer than this."""
+
+    def refined(self, logits: Floats, full_logits: Callable[[NDArray[np.intp]], Floats]) -> Floats:
+        """Return its head's `logits`, with those of the unsure rows replaced by the full head's."""
+        gaps, refined = margins(logits), logits.copy()
+        if len(unsure := np.flatnonzero(gaps < self.least_margin)):
+            weights = ((1 - gaps[unsure, None] / self.least_margin) / _FADE).clip(max=1)
+            refined[unsure] += weights * (full_logits(unsure) - logits[unsure])
+        return refined
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Return it as a saved model and an export store it."""
+        return self.head.arrays() | {"view": np.array(self.view), "least_margin": np.array(self.least_margin)}
+
+    @classmethod
+    def from_arrays(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(int(stored["view"]), Head.from_arrays(stored), float(stored["least_margin"]))
+
+
+def margins(logits: Floats) -> Floats:
+    """Return how far each row's highest logit is above its second."""
+    second, first = np.partition(logits, -2, axis=1)[:, -2:].T
+    return first - second
+
+
+@dataclass(frozen=True)
 class Blend:
     views: Sequence[FittedView]
     head: Callable[[Sequence[Floats]], Floats]
     reranker: Reranker | None = None
+    cascade: Cascade | None = None
 
     def read(self, rows: Sequence[Row], advance: Advance = no_progress, with_vectors: bool = True) -> Outputs:
-        """Return the logits, and each view's vectors."""
+        """Return the logits, and the vectors of each view that reads every row."""
         logits, vectors = [], []
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             chunk = rows[start : start + _ROWS_AT_ONCE]
-            vectors.append(self.vectors(chunk))
-            logits.append(self.reranked(chunk, self.head(vectors[-1])))
+            outputs = self._read_in_cascade(chunk, self.cascade) if self.cascade else self._read_all(chunk)
+            logits.append(self.reranked(chunk, outputs.logits))
+            vectors.append(outputs.vectors)
             advance(len(chunk))
         return Outputs(np.concatenate(logits), [np.concatenate(each) for each in zip(*vectors, strict=True)])
 
-    def vectors(self, rows: Sequence[Row]) -> list[Floats]:
-        return [view.transform(rows) for view in self.views]
+    def view_vectors(self, view: int, rows: Sequence[Row]) -> Floats:
+        return self.views[view].transform(rows)
 
     def reranked(self, rows: Sequence[Row], logits: Floats) -> Floats:
         return self.reranker(rows, logits) if self.reranker else logits
+
+    def _read_all(self, rows: Sequence[Row]) -> Outputs:
+        vectors = [self.view_vectors(view, rows) for view in range(len(self.views))]
+        return Outputs(self.head(vectors), vectors)
+
+    def _read_in_cascade(self, rows: Sequence[Row], cascade: Cascade) -> Outputs:
+        first = self.view_vectors(cascade.view, rows)
+
+        def full_logits(unsure: NDArray[np.intp]) -> Floats:
+            texts = [rows[row] for row in unsure]
+            return self.head(
+                [
+                    first[unsure] if view == cascade.view else self.view_vectors(view, texts)
+                    for view in range(len(self.views))
+                ]
+            )
+
+        return Outputs(cascade.refined(cascade.head([first]), full_logits), [first])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from clozekit.errors import InputError, first_line
-from clozekit.runtime.blend import Blend, Reranker
+from clozekit.runtime.blend import Blend, Cascade, Reranker
 from clozekit.runtime.encoder import Reader
 from clozekit.runtime.graphs import open_reader
 from clozekit.runtime.head import Head
@@ -91,7 +91,8 @@ def _open_network(folder: Path, state: State, threads: int | None) -> Network:
         )
     path = folder / state["head"]
     head = GraphHead(path, threads) if path.suffix == ".onnx" else Head.from_arrays(_arrays(path))
-    return Blend(list(map(view, state["views"])), head, reranker)
+    cascade = Cascade.from_arrays(_arrays(folder / state["cascade"])) if "cascade" in state else None
+    return Blend(list(map(view, state["views"])), head, reranker, cascade)
 
 
 def _arrays(path: Path) -> dict[str, NDArray[Any]]:

@@ -83,7 +83,8 @@ def open_reader(folder: Path, state: Mapping[str, Any], threads: int | None) -> 
     """Return the graph and the tokenizer that `state` describes."""
     reserved = {int(token): text for token, text in state["reserved"].items()}
     pieces, layout = FilePieces(folder / state["tokenizer"], reserved), layout_from_state(state["layout"])
-    tokenizer = RowTokenizer(pieces, layout, state["max_length"], state["max_windows"])
+    options = {name: state.get(name, False) for name in ("keeps_end", "folds_capitals")}
+    tokenizer = RowTokenizer(pieces, layout, state["max_length"], state["max_windows"], **options)
     return Reader(tokenizer, OnnxEncoder(folder / state["graph"], threads))
 
 

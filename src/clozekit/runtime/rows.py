@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from clozekit.runtime.pieces import Pieces, Spacing
 from clozekit.runtime.tokens import Encoded, Role
 
 Row = tuple[str, ...]
+Text = TypeVar("Text", str, list[int])
 
 CLOSING_PUNCTUATION = ".,;:!?\u2026\u3001\u3002\uff0c\uff1b\uff1a\uff01\uff1f"
 
@@ -76,11 +77,24 @@ def in_groups(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
 
 
 class RowTokenizer:
-    """Puts each row's texts in their places in a layout, in up to `max_windows` inputs of `max_length`."""
+    """Puts each row's texts in their places in a layout, in up to `max_windows` inputs of `max_length`.
 
-    def __init__(self, pieces: Pieces, layout: Layout, max_length: int, max_windows: int = 1) -> None:
+    With `keeps_end`, a text that is too long loses a part of its middle, since a verdict often comes last.
+    With `folds_capitals`, a text in capitals is read in sentence case, which models know far better.
+    """
+
+    def __init__(
+        self,
+        pieces: Pieces,
+        layout: Layout,
+        max_length: int,
+        max_windows: int = 1,
+        keeps_end: bool = False,
+        folds_capitals: bool = False,
+    ) -> None:
         self.pieces, self.layout = pieces, layout
         self.max_length, self.max_windows = max_length, max_windows
+        self.keeps_end, self.folds_capitals = keeps_end, folds_capitals
         self._texts = [part for part in self.layout if isinstance(part, Field)]
         fixed = sum(len(part.ids) for part in self.layout if isinstance(part, Fixed))
         self._room = max_length - fixed
@@ -115,15 +129,20 @@ class RowTokenizer:
         most = max_windows * self._room * _MOST_CHARACTERS_PER_TOKEN
         texts = [[_tidy(row[field.column], field) for row in rows] for field in self._texts]
         tokenised = [
-            self.pieces.encode([text[:most] for text in column], field.spacing)
+            self.pieces.encode([self._prepared(text, most) for text in column], field.spacing)
             for field, column in zip(self._texts, texts, strict=True)
         ]
         encoded = []
         for number in range(len(rows)):
-            windows, was_cut = _windows([column[number] for column in tokenised], self._room, max_windows)
+            row = [column[number] for column in tokenised]
+            windows, was_cut = _windows(row, self._room, max_windows, self.keeps_end)
             was_cut = was_cut or any(len(column[number]) > most for column in texts)
             encoded.append([self._assemble(window, was_cut) for window in windows])
         return encoded
+
+    def _prepared(self, text: str, most_characters: int) -> str:
+        text = _cut(text, most_characters, self.keeps_end)
+        return text.capitalize() if self.folds_capitals and _is_in_capitals(text) else text
 
     def _assemble(self, texts: list[list[int]], truncated: bool) -> Encoded:
         remaining = iter(texts)
@@ -143,7 +162,20 @@ def _tidy(text: str, field: Field) -> str:
     return (text.rstrip(CLOSING_PUNCTUATION + " ") or text) if field.before_punctuation else text
 
 
-def _windows(texts: list[list[int]], room: int, max_windows: int) -> tuple[list[list[list[int]]], bool]:
+def _is_in_capitals(text: str) -> bool:
+    """A link or a user's name may be in lower case even so."""
+    return sum(map(str.isupper, text)) > 2 * sum(map(str.islower, text))
+
+
+def _cut(text: Text, length: int, keeps_end: bool) -> Text:
+    """Return the start of a text or of its tokens. With `keeps_end`, a third of what is kept is its end."""
+    end = length // 3 if keeps_end else 0
+    return text if len(text) <= length else text[: length - end] + text[len(text) - end :]
+
+
+def _windows(
+    texts: list[list[int]], room: int, max_windows: int, keeps_end: bool
+) -> tuple[list[list[list[int]]], bool]:
     """A row's texts in as few windows as hold them, and whether some tokens were left over.
 
     A text that fits its share of the room is in every window. A longer one is split into equal parts, so
@@ -154,8 +186,10 @@ def _windows(texts: list[list[int]], room: int, max_windows: int) -> tuple[list[
     count = min(needed, max_windows)
 
     def part(ids: list[int], share: int, number: int) -> list[int]:
-        length = min(len(ids), count * share)
-        return ids if len(ids) <= share else ids[number * length // count : (number + 1) * length // count]
+        if len(ids) <= share:
+            return ids
+        kept = _cut(ids, count * share, keeps_end)
+        return kept[number * len(kept) // count : (number + 1) * len(kept) // count]
 
     windows = [
         [part(ids, share, number) for ids, share in zip(texts, shares, strict=True)]

@@ -48,6 +48,8 @@ _VIEWS: dict[type[View], Names] = {
         "layers": "layers_",
         "max_length": "max_length_",
         "max_windows": "max_windows_",
+        "keeps_end": "keeps_end_",
+        "folds_capitals": "folds_capitals_",
         "names": "names_",
     },
     EntailmentView: {

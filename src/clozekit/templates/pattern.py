@@ -155,11 +155,13 @@ class Pattern:
         template_ids: Sequence[int] = (),
         max_windows: int = 1,
         is_causal: bool = False,
+        keeps_end: bool = False,
+        folds_capitals: bool = False,
     ) -> None:
         """With no `template`, a text or a pair is laid out as the tokenizer itself would.
 
         `triggers` fill the template's `{triggers}`, or go before a template that has none. `template_ids`, if
-        given, replace the tokens of its words one for one.
+        given, replace the tokens of its words one for one. `RowTokenizer` explains how texts are cut.
         """
         self.tokenizer, self.pieces = tokenizer, PieceTokenizer(tokenizer)
         self.fields, self.max_length, self.template = tuple(fields), max_length, template
@@ -175,7 +177,9 @@ class Pattern:
         else:
             written = template_layout(tokenizer, Template(template), fields, triggers)
             layout = _with_template_ids(written, template_ids) if template_ids else written
-        self.row_tokenizer = RowTokenizer(self.pieces, layout, max_length, max_windows)
+        self.row_tokenizer = RowTokenizer(
+            self.pieces, layout, max_length, max_windows, keeps_end, folds_capitals
+        )
 
     def state(self) -> dict[str, Any]:
         """The arguments that make this pattern again, apart from the tokenizer."""
@@ -187,6 +191,8 @@ class Pattern:
             "template_ids": self._template_ids,
             "max_windows": self.max_windows,
             **({"is_causal": True} if self.is_causal else {}),
+            "keeps_end": self.row_tokenizer.keeps_end,
+            "folds_capitals": self.row_tokenizer.folds_capitals,
         }
 
     def ids(self, role: Role) -> list[int]:

@@ -55,6 +55,8 @@ class EmbeddingView(View):
     frozen: bool = False
     lower_layer: bool = False
 
+    keeps_end_ = folds_capitals_ = False  # For a view that was saved without them.
+
     def fit(self, task: Task) -> Self:
         description = describe(self.model)
 
@@ -71,6 +73,7 @@ class EmbeddingView(View):
         self.lower_case_ = description.lower_case
         self.pooling_ = description.pooling
         self.max_length_, self.max_windows_ = task.max_length, task.max_windows
+        self.keeps_end_, self.folds_capitals_ = task.keeps_end, task.folds_capitals
         self.skipped_tokens_ = 0 if description.include_prompt else self._prompt_length()
         self.layers_ = self._loaded(description.layers)
         # A name is no pair, so for pairs the classes have no place in this view.
@@ -115,7 +118,14 @@ class EmbeddingView(View):
     @cached_property
     def pattern(self) -> Pattern:
         longest = min(self.max_length_, self.embedder_.longest_input)
-        return Pattern(self.embedder_.tokenizer, ["text"], longest, max_windows=self.max_windows_)
+        return Pattern(
+            self.embedder_.tokenizer,
+            ["text"],
+            longest,
+            max_windows=self.max_windows_,
+            keeps_end=self.keeps_end_,
+            folds_capitals=self.folds_capitals_,
+        )
 
     def _embedding(self) -> Embedding:
         def embed(batch: Batch) -> Tensor:

@@ -46,9 +46,7 @@ class EntailmentView(View):
             self, task.hardware, lambda: Backbone(*load_sequence_classifier(self.model), task.hardware)
         )
         longest = min(task.max_length, backbone.longest_input)
-        self.pattern_ = Pattern(
-            backbone.tokenizer, ["premise", "hypothesis"], longest, max_windows=task.max_windows
-        )
+        self.pattern_ = Pattern(backbone.tokenizer, ["premise", "hypothesis"], longest, **task.reading)
         self.entailed_ = entailment_index(self.model)
         names = task.class_names if len(task.fields) == 1 else None
         self.hypotheses_ = [self.hypothesis.replace("{}", name.rstrip(".")) for name in names or []]

@@ -23,6 +23,10 @@ def write_blend(blend: FittedBlend, writer: Writer) -> State:
     head: dict[str, Any] = blend.head.arrays()
     np.savez(writer.folder / "head.npz", **head)
     state: State = {"kind": "blend", "views": views, "head": "head.npz"}
+    if blend.cascade:
+        arrays: dict[str, Any] = blend.cascade.arrays()
+        np.savez(writer.folder / "cascade.npz", **arrays)
+        state["cascade"] = "cascade.npz"
     if reranker := blend.reranker:
         state |= {
             "reranker": _entailment(cast(EntailmentView, reranker.judge), "reranker", writer),

@@ -59,6 +59,8 @@ class Writer:
             "layout": layout_state(rows.layout),
             "max_length": rows.max_length,
             "max_windows": rows.max_windows,
+            "keeps_end": rows.keeps_end,
+            "folds_capitals": rows.folds_capitals,
         }
 
 

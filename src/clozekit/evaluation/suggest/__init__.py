@@ -110,7 +110,8 @@ def _pick(classifier: Any, examples: Examples, candidates: list[Row], count: int
         return []
     with reusing_features():
         if not _is_fitted(classifier):
-            return Pool(classifier, examples.fields).suggest(examples, candidates, count).positions
+            pool = Pool(classifier, examples.fields, candidates + examples.rows)
+            return pool.suggest(examples, candidates, count).positions
         views, uncertainty = _as_seen_by(classifier, examples.fields, candidates + examples.rows)
         return herd(views, uncertainty[: len(candidates)], count)
 

@@ -10,17 +10,19 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from clozekit import progress
+from clozekit.blend.classifier import FewShotClassifier
 from clozekit.blend.network import read_rows
-from clozekit.blend.presets import AUTO, choose_views
+from clozekit.blend.presets import choose_language, choose_views, may_read_embedder_alone
+from clozekit.blend.settings import AUTO
 from clozekit.blend.views.cloze import ClozeView
 from clozekit.blend.views.embedding import EmbeddingView
 from clozekit.blend.views.entailment import EntailmentView
 from clozekit.blend.views.view import row_vectors
+from clozekit.blend.windows import BRIEF_TOKENS
 from clozekit.data.examples import Examples, Row
 from clozekit.data.inputs import as_rows
 from clozekit.evaluation.adapter import labels_for
 from clozekit.evaluation.suggest.herding import herd, uncertainties
-from clozekit.labels import Label
 from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.encoder import Floats
 
@@ -34,30 +36,39 @@ _TEXTS_FOR_NAMES = 100
 class Suggestions:
     positions: list[int]
     """Among the candidates, best first."""
-    classes: list[Label]
+    fitted: FewShotClassifier | None
+    """The model of the labels so far. None if there is nothing to fit one to yet."""
     probabilities: NDArray[np.float64] | None
-    """For each candidate and class. None if there is nothing to fit a model to yet."""
+    """That model's, for each candidate and class."""
 
 
 class Pool:
     """Use it inside `reusing_features`, so that its fits share their models."""
 
-    def __init__(self, estimator: Any, fields: tuple[str, ...]) -> None:
-        """`estimator` is a `FewShotClassifier`, for its settings."""
-        self.estimator, self._fields = clone(estimator).set_params(effort="quick"), fields
+    def __init__(self, estimator: FewShotClassifier, fields: tuple[str, ...], rows: Sequence[Row]) -> None:
+        """`estimator` gives the settings, and `rows` are the sheet's, which settle the language."""
+        language = choose_language(estimator, rows)
+        self.estimator = clone(estimator).set_params(effort="quick", language=language)
+        self._fields = fields
+        # Choosing rows takes a vector for every one, so it spares the masked LM and long texts' middles.
+        self._savings: dict[str, int | None] = {}
+        if may_read_embedder_alone(estimator, language, fields):
+            self._savings["model"] = None
+        if len(fields) == 1 and not estimator.max_windows:
+            self._savings |= {"max_windows": 1, "max_length": min(estimator.max_length, BRIEF_TOKENS)}
         # Frozen models' vectors do not depend on the classes, which may not be known yet. So any two will do.
         blank = clone(self.estimator).set_params(
-            labels=["yes", "no"], verbalizer=None, class_weight=None, extra_views=()
+            labels=["yes", "no"], verbalizer=None, class_weight=None, extra_views=(), **self._savings
         )
-        if estimator.views == AUTO:
-            self.estimator.entailment = blank.entailment = None
-        else:
-            views = choose_views(estimator)
+        if estimator.views != AUTO:
+            views = choose_views(estimator, language)
             blank.views = [view for view in views if isinstance(view, ClozeView | EmbeddingView)]
             others = [
                 view for view in views if not isinstance(view, ClozeView | EmbeddingView | EntailmentView)
             ]
             self.estimator.set_params(views=blank.views, extra_views=others)
+        elif estimator.entailment != AUTO:
+            self.estimator.entailment = blank.entailment = None
         self._reader = blank.fit(self._frame([("text",) * len(fields)]))
         self._vectors: dict[Row, tuple[Floats, ...]] = {}
 
@@ -69,24 +80,27 @@ class Pool:
                 views = read_rows(self._reader.network_.views, self._as_read(chunk), advance)
                 self._vectors.update(zip(chunk, zip(*views, strict=True), strict=True))
 
+    def embeddings(self, rows: Sequence[Row]) -> Floats:
+        """Return the rows' vectors in the last frozen view, which is the embedder's if there is one."""
+        self.read(rows)
+        return np.stack([self._vectors[row][-1] for row in rows])
+
     def suggest(self, examples: Examples, candidates: list[Row], count: int) -> Suggestions:
         """`examples` are the labelled rows, of which there may be none."""
         rows = candidates + examples.rows
         self.read(rows)
         views = [np.stack(view) for view in zip(*map(self._vectors.__getitem__, rows), strict=True)]
-        classes, probabilities, uncertainty = [], None, np.ones(len(candidates))
-        if fitted := self._fit(examples, candidates):
-            classes = fitted.classes_.tolist()
-            probabilities = self._probabilities(fitted, candidates, views)
+        fitted, uncertainty = self._fit(examples, candidates), np.ones(len(candidates))
+        probabilities = self._probabilities(fitted, candidates, views) if fitted else None
         # The names alone give guesses, but at the start typical rows teach more than those they doubt.
         if probabilities is not None and len(examples.counts()) > 1:
             uncertainty = uncertainties(probabilities, examples.is_multi_label)
         positions = herd(views, uncertainty, count)
-        return Suggestions(positions, classes, probabilities)
+        return Suggestions(positions, fitted, probabilities)
 
-    def _fit(self, examples: Examples, candidates: list[Row]) -> Any:
+    def _fit(self, examples: Examples, candidates: list[Row]) -> FewShotClassifier | None:
         """None if it would have fewer than two classes to tell apart."""
-        estimator, classes = clone(self.estimator), list(examples.counts())
+        estimator, classes = clone(self.estimator).set_params(**self._savings), list(examples.counts())
         has_names = estimator.labels is not None and not examples.is_multi_label
         texts = candidates[: max(0, _TEXTS_FOR_NAMES - len(examples))] if has_names else []
         if len(classes) > 1 or (classes and has_names):

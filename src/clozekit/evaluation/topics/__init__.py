@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from math import log
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -102,7 +102,9 @@ def topics(texts: Any, n: int | None = None, classifier: Any = None) -> Topics:
         found = _unplaced_topics(classifier, distinct, copies, n)
     else:
         with reusing_features():
-            found = pool_topics(Pool(classifier, fields), distinct, copies, n)
+            found = pool_topics(
+                Pool(cast(FewShotClassifier, classifier), fields, distinct), distinct, copies, n
+            )
     topic = found.rows["topic"].set_axis(list(first)).reindex(ids, fill_value=NONE).to_numpy()
     index = texts.index if isinstance(texts, pd.Series | pd.DataFrame) else None
     return replace(found, rows=pd.DataFrame({"topic": topic}, index=index))
@@ -110,8 +112,7 @@ def topics(texts: Any, n: int | None = None, classifier: Any = None) -> Topics:
 
 def pool_topics(pool: Pool, rows: list[Row], copies: Sequence[int], n: int | None = None) -> Topics:
     """Return the topics of different `rows` in a random order, each of which stands for some `copies`."""
-    pool.read(rows)
-    vectors = np.stack([pool._vectors[row][-1] for row in rows])
+    vectors = pool.embeddings(rows)
     graph = NeighbourGraph.of(vectors)
     clusters = graph.extended(graph.clusters(np.ones(len(graph.nodes), bool), n), vectors)
     return _described(graph, _ranked(clusters, pd.Series(copies).groupby(clusters).sum()), rows, copies)

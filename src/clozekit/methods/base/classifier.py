@@ -91,6 +91,7 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
 
     accepts_pairs: ClassVar[bool] = True
     accepts_multi_label: ClassVar[bool] = False
+    model_is_optional: ClassVar[bool] = False
     takes_triggers: ClassVar[bool] = False
     """Whether its template must have {triggers}."""
     allows_triggers: ClassVar[bool] = False

@@ -37,7 +37,8 @@ def check_settings(estimator: BaseEstimator) -> None:
     for name, values in _declared(type(estimator), "one_of").items():
         if not np.isscalar(value := getattr(estimator, name)) or value not in values:
             raise InputError(f"{name} must be {' or '.join(map(repr, values))}, not {value!r}.")
-    if not isinstance(estimator.model, str | os.PathLike):
+    is_left_out = estimator.model is None and estimator.model_is_optional
+    if not is_left_out and not isinstance(estimator.model, str | os.PathLike):
         raise InputError(f"model must be a hub name or a folder, not a {type(estimator.model).__name__}.")
     try:
         check_random_state(estimator.random_state)

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from clozekit.web.label.session import Group, Session
 
 if TYPE_CHECKING:
     from clozekit.evaluation.check import Check
-    from clozekit.methods.base.classifier import Classifier
 
 _QUEUE = 12
 """More than a user answers while the head is refitted."""
@@ -76,11 +74,11 @@ class Advisor:
 
         self._session, self._recipe, self._sheet = session, recipe, session.sheet
         estimator = configured(FewShotClassifier(random_state=recipe.seed), recipe.settings)
-        self._pool = Pool(estimator, self._sheet.fields)
         self._keys, self._read = (session.queue or session.order)[:MOST_CANDIDATES], 0
+        self._pool = Pool(estimator, self._sheet.fields, list(map(self._sheet.text, self._keys)))
         self._advised_at, self._read_when_advised, self._checked_at = -1, 0, -1
-        self._fit_again: Callable[[], Classifier] | None = None
-        """Returns the model that the latest guesses came from."""
+        self._fitted: FewShotClassifier | None = None
+        """The model that the latest guesses came from."""
 
     def run(self, stop: threading.Event) -> None:
         while not stop.wait(_IDLE_SECONDS):
@@ -134,7 +132,7 @@ class Advisor:
                 ]
 
     def _advise(self) -> None:
-        session, self._fit_again = self._session, None
+        session, self._fitted = self._session, None
         with session.lock:
             _, examples = self._labelled()
             renames = len(session.renames)
@@ -151,13 +149,13 @@ class Advisor:
             return
         session.notices.pop("advice", None)
         guesses = {}
-        if found.probabilities is not None:
-            self._fit_again = cache(partial(self._pool._fit, examples, rows))
+        if found.fitted and found.probabilities is not None:
+            self._fitted, classes = found.fitted, found.fitted.classes_
             # A relabelling goes through its texts in their own order.
             for position in range(len(keys))[:_QUEUE] if session.queue else [0, *found.positions]:
                 row = found.probabilities[position]
                 likeliest = (-row).argsort()[:_GUESSES]
-                guesses[keys[position]] = {str(found.classes[i]): float(row[i]) for i in likeliest}
+                guesses[keys[position]] = {str(classes[i]): float(row[i]) for i in likeliest}
         session.advice = replace(
             session.advice,
             queue=[keys[position] for position in found.positions],
@@ -171,8 +169,7 @@ class Advisor:
         with session.lock:
             key = session.current
             guess = session.guess(key) if key else ()
-        if key and guess and (key, guess) not in session.words and self._fit_again:
-            fitted = self._fit_again()
+        if key and guess and (key, guess) not in session.words and (fitted := self._fitted):
             [row] = as_rows(pd.DataFrame([self._sheet.text(key)], columns=self._sheet.fields), fitted.fields_)
             session.words[key, guess] = fitted.words_behind(row, np.isin(fitted.classes_.astype(str), guess))
 
