@@ -162,8 +162,8 @@ def compare(
     label : str or list of str, optional
         Its label column, or each class's column of 0 and 1. By default it is found from the table.
     ray : str, optional
-        The address of a Ray cluster to run on, or "local" to start one. By default, runs are made one after
-        another in this process.
+        The address of a Ray cluster to run on, or "local" to start one. By default, runs are made on this
+        machine: one after another, or on a GPU as many at a time as fit.
     progress : bool, default=True
         Whether to show progress and notices on standard error.
 

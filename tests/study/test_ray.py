@@ -14,8 +14,10 @@ import pytest
 import tiny
 from clozekit.deploy import ray_connection
 from clozekit.errors import InputError
+from clozekit.models.batch import passes_may_shrink
 from clozekit.study.running import cluster
 from clozekit.study.storage.store import Store
+from made_up_gpu import MadeUpGpu
 
 GB = 2**30
 HEAD = {"CPU": 64, "memory": 256 * GB}
@@ -77,14 +79,15 @@ class FakeRay:
 
     def __init__(self, alive, spare=(), memory_needed=0):
         self.alive, self.spare, self.memory_needed = list(alive), list(spare), memory_needed
-        self.asked, self.cancelled = [], []
+        self.asked, self.cancelled, self.max_calls = [], [], []
 
     def nodes(self):
         dead = {"Alive": False, "Resources": {"CPU": 999, "GPU": 8}}
         return [dead, *({"Alive": True, "Resources": node} for node in self.alive)]
 
-    def remote(self, num_cpus, num_gpus, memory, max_retries):
+    def remote(self, num_cpus, num_gpus, memory, max_retries, max_calls=None):
         assert max_retries == 0  # Otherwise Ray retries memory kills without limit.
+        self.max_calls.append(max_calls)
         shape = {"CPU": num_cpus, "GPU": num_gpus, "memory": memory}
         return lambda function: SimpleNamespace(remote=lambda *given: Task(function, given, shape))
 
@@ -141,6 +144,22 @@ def compare_on(cli, reviews_csv, tmp_path, monkeypatch):
 def test_a_run_reserves_what_a_node_can_give(compare_on, alive, spare, options, reserved):
     ray = FakeRay(alive, spare)
     assert (compare_on(ray, *options).status, ray.asked) == (0, [reserved])
+
+
+@pytest.mark.parametrize(("gpus", "max_calls"), [(1, 0), (2, None)])
+def test_after_the_first_run_the_others_share_a_gpu_and_one_that_fails_runs_alone(
+    compare_on, model, monkeypatch, gpus, max_calls
+):
+    def execute(job):
+        is_short = job[0].record.seed == 3 and not passes_may_shrink.get()
+        return cluster.failed(job, MemoryError()) if is_short else real(job)
+
+    real, ray = cluster.execute, FakeRay([{"CPU": 16, "GPU": gpus, "memory": 64 * GB}])
+    monkeypatch.setattr(cluster, "execute", execute)
+    monkeypatch.setattr(cluster.Gpu, "of", lambda job: MadeUpGpu("cpu"))
+    outcome = compare_on(ray, "--model", model, "--seeds", "1,2,3", method="zeroshot")
+    assert (outcome.status, ray.asked) == (0, [(4, 1, 4), (2, 0.5, 4), (2, 0.5, 4), (4, 1, 4)]), outcome.err
+    assert ray.max_calls[-4:] == [None, max_calls, max_calls, None]
 
 
 def test_a_driver_with_no_gpu_plans_runs_for_one(compare_on, model):

@@ -1,6 +1,7 @@
 """Rows packed end to end, with no padding, and how many of them go in one pass."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -15,6 +16,7 @@ from clozekit.runtime.encoder import passes
 from clozekit.runtime.tokens import Encoded, Role
 
 Output = TypeVar("Output")
+passes_may_shrink = ContextVar("passes_may_shrink", default=True)
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,6 @@ class PassPlanner:
             try:
                 return work(groups)
             except torch.OutOfMemoryError:
-                if len(groups) == len(rows):
+                if len(groups) == len(rows) or not passes_may_shrink.get():
                     raise
             self.tokens = min(self.tokens, len(rows) * max(map(len, rows))) // 2

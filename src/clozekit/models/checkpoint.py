@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from threading import RLock
@@ -17,6 +18,7 @@ from transformers.utils import is_protobuf_available, is_sentencepiece_available
 from clozekit.errors import InputError, first_line, listing
 from clozekit.memory import is_out_of_memory
 from clozekit.models.hub import Name, cannot_load, find, find_weights, is_folder, model_revision, no_config
+from clozekit.models.weight_cache import Loaded, current_cache
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
@@ -222,10 +224,17 @@ def _config(name: Name, subfolder: str = "") -> tuple["PreTrainedConfig", bool]:
         return config, type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
 
 
-def _load_weights(
-    auto_class: str, name: Name, subfolder: str = "", **options: object
-) -> tuple["PreTrainedModel", list[str]]:
+def _load_weights(auto_class: str, name: Name, subfolder: str = "", **options: object) -> Loaded:
     """The model, and the names of the weights that its files lack."""
+    read = partial(_read_weights, auto_class, name, subfolder, **options)
+    if (
+        cache := current_cache.get()
+    ) is None or "ignore_mismatched_sizes" in options:  # A new head is random.
+        return read()
+    return cache.get(f"{auto_class} {name} {subfolder} {model_revision(name)} {options}", read)
+
+
+def _read_weights(auto_class: str, name: Name, subfolder: str, **options: object) -> Loaded:
     with explained(name):
         if "revision" not in options:
             find_weights(name, subfolder)

@@ -3,17 +3,17 @@
 import math
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeVar
 
 from clozekit.deploy.ray_connection import LOCAL, connected
 from clozekit.errors import InputError, first_line
-from clozekit.evaluation.adapter import components, device_of, parameters
 from clozekit.progress import log
 from clozekit.study.planning.plan import Run
 from clozekit.study.running.execution import execute, failed
+from clozekit.study.running.gpu import GB, MEMORY_WITH_MODEL, Gpu, device_asked, kind_of
 from clozekit.study.running.options import RayOptions
 from clozekit.study.running.runner import Backend, Local
 from clozekit.study.storage.record import Record
@@ -25,10 +25,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 _RETRIES = 3
 _MOST_CPUS_BY_DEFAULT = 4
-_GB = 2**30
-_MEMORY_WITH_MODEL = 4 * _GB
-"""Above the peak of a fit of RoBERTa-base in docs/benchmarks.md."""
-_MEMORY_WITHOUT_MODEL = _GB // 2
+_MEMORY_WITHOUT_MODEL = GB // 2
 _POLL_SECONDS = 10
 _MINUTES_TO_WAIT_FOR_A_NODE = 15
 """Time for an autoscaler to start a machine. Ray has no public way to ask whether a cluster has one."""
@@ -52,16 +49,21 @@ class Reservation:
     """What one task asks Ray for."""
 
     cpus: int
-    gpus: int
+    gpus: float
+    """0, 1, or the share of one GPU."""
     memory: int = 0
+
+    @property
+    def shares_gpu(self) -> bool:
+        return 0 < self.gpus < 1
 
     def fits(self, node: Node) -> bool:
         asked = {"CPU": self.cpus, "GPU": self.gpus, "memory": self.memory}
         return all(node.get(resource, 0) >= amount for resource, amount in asked.items())
 
     def __str__(self) -> str:
-        memory = f" and {self.memory / _GB:.1f} GB" if self.memory else ""
-        return f"{'a GPU and ' * self.gpus}{self.cpus} CPU(s){memory}"
+        memory = f" and {self.memory / GB:.1f} GB" if self.memory else ""
+        return f"{'a GPU and ' * bool(self.gpus)}{self.cpus} CPU(s){memory}"
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Cluster:
         self.ray, self.options = ray, options
         self._processors: dict[str, Reservation] = {}
         self._precisions: dict[tuple[str, str], str] = {}
+        self._runs_that_fit: dict[tuple[str, str], int] = {}
+        """On one GPU, for each kind of job that has had it alone."""
 
     def precision(self, device: str, precision: str) -> str:
         """Asks a worker, because the driver's hardware may differ."""
@@ -86,18 +90,32 @@ class Cluster:
 
     def complete(self, jobs: list[Sequence[Run]], store: Store) -> Iterator[Record]:
         def submit(attempt: _Attempt) -> None:
-            pending[self._submit(_execute, attempt.reservation, attempt.job, attempt.reservation.cpus)] = (
-                attempt
-            )
+            pending[self._submit(_execute, attempt.reservation, attempt.job, attempt.reservation)] = attempt
+
+        def start(job: Sequence[Run]) -> None:
+            """Submit a job, unless it must wait for the first of its kind to show how many fit on a GPU."""
+            reservation, kind = self._reservation(job[0]), kind_of(job)
+            if not (reservation.gpus and job[0].record.precision):
+                submit(_Attempt(job, reservation))
+            elif kind in self._runs_that_fit:
+                submit(_Attempt(job, self._shared(reservation, self._runs_that_fit[kind])))
+            elif kind in waiting:
+                waiting[kind].append(job)
+            else:
+                waiting[kind] = []
+                submit(_Attempt(job, reservation))
 
         pending: dict[ObjectRef, _Attempt] = {}
-        for attempt in [_Attempt(job, self._reservation(job[0])) for job in jobs]:
-            submit(attempt)
+        waiting: dict[tuple[str, str], list[Sequence[Run]]] = {}
+        for job in jobs:
+            self._reservation(job[0])  # One that no node can hold is refused before any starts.
+        for job in jobs:
+            start(job)
         while pending:
             done = self._first_done(list(pending), {each.reservation for each in pending.values()})
-            attempt = pending.pop(done)
+            attempt, runs_that_fit = pending.pop(done), 1
             try:
-                records = self.ray.get(done)
+                records, runs_that_fit = self.ray.get(done)
             except self.ray.exceptions.RayTaskError as error:
                 records = [replace(each, traceback=str(error)) for each in failed(attempt.job, error.cause)]
             except self.ray.exceptions.RayError as error:  # The worker or its node died.
@@ -105,6 +123,14 @@ class Cluster:
                     submit(self._retry(attempt, error))
                     continue
                 records = failed(attempt.job, error)
+            if records[0].error and attempt.reservation.shares_gpu:
+                log.info(f"{records[0].title} will run alone: {records[0].error}")
+                submit(_Attempt(attempt.job, self._reservation(attempt.job[0])))
+                continue
+            if (kind := kind_of(attempt.job)) in waiting:
+                self._runs_that_fit[kind] = runs_that_fit
+                for job in waiting.pop(kind):
+                    start(job)
             for record in records:
                 store.put(record)
                 yield record
@@ -121,12 +147,15 @@ class Cluster:
     # What to reserve.
 
     def _reservation(self, run: Run) -> Reservation:
-        processors = self._processors_for(_device(run))
+        processors = self._processors_for(device_asked(run))
         if self.options.memory_per_run:
-            return self._checked(replace(processors, memory=int(self.options.memory_per_run * _GB)))
-        return self._with_memory(
-            processors, _MEMORY_WITH_MODEL if run.record.model else _MEMORY_WITHOUT_MODEL
-        )
+            return self._checked(replace(processors, memory=int(self.options.memory_per_run * GB)))
+        return self._with_memory(processors, MEMORY_WITH_MODEL if run.record.model else _MEMORY_WITHOUT_MODEL)
+
+    def _shared(self, whole: Reservation, runs: int) -> Reservation:
+        """Return one of so many runs' share of a GPU. Ray counts in ten-thousandths, so it rounds down."""
+        cpus = self.options.cpus_per_run or max(1, whole.cpus // runs)
+        return replace(whole, cpus=cpus, gpus=10_000 // runs / 10_000)
 
     def _processors_for(self, device: str) -> Reservation:
         """Decided once, so that the runs get the kind of node that their precision was chosen on."""
@@ -177,9 +206,15 @@ class Cluster:
     # Tasks.
 
     def _submit(self, function: Callable, reservation: Reservation, *arguments: object) -> "ObjectRef":
-        # With any other max_retries, Ray repeats a task that it killed for memory without limit.
+        # Ray ends a worker after each task on a GPU. One that stays keeps its pretrained models, but CUDA
+        # binds it to its first GPU, so it may stay only where a node has no other.
+        stays = reservation.shares_gpu and all(node["GPU"] == 1 for node in self._nodes(reservation))
         task = self.ray.remote(
-            num_cpus=reservation.cpus, num_gpus=reservation.gpus, memory=reservation.memory, max_retries=0
+            num_cpus=reservation.cpus,
+            num_gpus=reservation.gpus,
+            memory=reservation.memory,
+            max_retries=0,  # With any other, Ray repeats a task that it killed for memory without limit.
+            **{"max_calls": 0} if stays else {},
         )
         return task(function).remote(*arguments)
 
@@ -211,19 +246,18 @@ class Cluster:
         return done[0]
 
 
-def _device(run: Run) -> str:
-    """The most demanding device among its parts. With none named, a pretrained model may use a GPU."""
-    devices = [device_of(part) for part in components(run.estimator) if "device" in parameters(part)]
-    default = "auto" if run.record.model else "cpu"
-    return max(devices, key=lambda device: (device.startswith("cuda"), device != "cpu"), default=default)
-
-
-def _execute(job: Sequence[Run], threads: int) -> list[Record]:
+def _execute(job: Sequence[Run], reservation: Reservation) -> tuple[list[Record], int]:
+    """Return the records, and how many such jobs fit on the GPU if this one had it alone."""
     if job[0].record.precision:
         import torch
 
-        torch.set_num_threads(threads)
-    return execute(job)
+        torch.set_num_threads(reservation.cpus)
+    gpu = Gpu.of(job) if reservation.gpus else None
+    if reservation.shares_gpu and not gpu:  # A GPU in exclusive mode takes one process.
+        return failed(job, RuntimeError("The GPU cannot be shared.")), 1
+    with gpu.running(reservation.shares_gpu) if gpu else nullcontext():
+        records = execute(job)
+    return records, gpu.runs_that_fit() if gpu and not records[0].error else 1
 
 
 def _precision(device: str, precision: str) -> str:

@@ -1,15 +1,21 @@
 """Running what a store lacks of a plan, in this process or elsewhere."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import as_completed
+from contextlib import nullcontext
 from datetime import timedelta
 from typing import Protocol
 
 from filelock import Timeout
+from joblib import cpu_count
+from joblib.externals.loky import ProcessPoolExecutor
 
 from clozekit import progress
+from clozekit.errors import first_line
 from clozekit.study.planning.plan import Run, jobs
 from clozekit.study.running.execution import execute
+from clozekit.study.running.gpu import Gpu, kind_of, weights_on
 from clozekit.study.storage.record import Record
 from clozekit.study.storage.store import Store
 
@@ -23,6 +29,10 @@ class Backend(Protocol):
 
 
 class Local:
+    def __init__(self) -> None:
+        self._runs_that_fit: dict[tuple[str, str], int] = {}
+        """On one GPU, for each kind of job that has had it alone."""
+
     def precision(self, device: str, precision: str) -> str:
         from clozekit.models.hardware import Hardware
 
@@ -30,21 +40,67 @@ class Local:
 
     def complete(self, jobs: list[Sequence[Run]], store: Store) -> Iterator[Record]:
         """Processes on one folder share the work. Each skips locked jobs, and waits for those at the end."""
-        taken = []
-        for job in jobs:
-            try:
-                yield from self._complete(job, store, timeout=0)
-            except Timeout:
-                taken.append(job)
-        for job in taken:
-            yield from self._complete(job, store, timeout=-1)
+        taken, sharing = [], []
+        try:
+            for job in jobs:
+                if self._runs_that_fit.get(kind_of(job), 1) > 1 and (gpu := Gpu.of(job)):
+                    sharing.append((job, gpu))
+                    continue
+                try:
+                    yield from self._alone(job, store, timeout=0)
+                except Timeout:
+                    taken.append(job)
+            left = yield from self._together(sharing, store)
+            for job in left + taken:
+                yield from self._alone(job, store, timeout=-1)
+        finally:
+            weights_on.cache_clear()
 
-    def _complete(self, job: Sequence[Run], store: Store, timeout: float) -> list[Record]:
+    def _alone(self, job: Sequence[Run], store: Store, timeout: float) -> list[Record]:
         with store.lock(job[0].record.key).acquire(timeout):
             if missing := [run for run in job if not store.is_done(run.record)]:
-                for record in execute(missing):
+                gpu = Gpu.of(job)
+                with gpu.running(is_shared=False) if gpu else nullcontext():
+                    records = execute(missing)
+                for record in records:
                     store.put(record)
+                if gpu and not records[0].error:
+                    self._runs_that_fit[kind_of(job)] = gpu.runs_that_fit()
         return stored(job, store)
+
+    def _together(
+        self, jobs: list[tuple[Sequence[Run], Gpu]], store: Store
+    ) -> Generator[Record, None, list[Sequence[Run]]]:
+        """Yield the records of jobs that share a GPU, each in a process. Return those to run alone."""
+        if len(jobs) < 2:
+            return [job for job, _ in jobs]
+        count = min(len(jobs), *(self._runs_that_fit[kind_of(job)] for job, _ in jobs))
+        progress.log.info(f"The GPU has room for {count} runs at a time.")
+        # Unlike Python's own pool, this one takes a notebook's classes, and needs no guard in a script.
+        pool = ProcessPoolExecutor(count, env={"OMP_NUM_THREADS": str(max(1, cpu_count() // count))})
+        left = []
+        try:
+            futures = {pool.submit(_beside_others, job, gpu, store): job for job, gpu in jobs}
+            for future in as_completed(futures):
+                job = futures[future]
+                if error := future.exception():
+                    progress.log.info(f"{job[0].record.title} will run alone: {first_line(error)}")
+                    left.append(job)
+                else:
+                    yield from stored(job, store)
+        finally:
+            pool.shutdown(kill_workers=True)
+        return left
+
+
+def _beside_others(job: Sequence[Run], gpu: Gpu, store: Store) -> None:
+    """Store a job's records from a worker. Any failure is raised, since it may come of sharing."""
+    with store.lock(job[0].record.key).acquire(timeout=0), gpu.running(is_shared=True):
+        missing = [run for run in job if not store.is_done(run.record)]
+        for record in execute(missing) if missing else []:
+            if record.error:
+                raise RuntimeError(record.error)
+            store.put(record)
 
 
 def run_all(runs: list[Run], store: Store, backend: Backend) -> list[Record]:
