@@ -11,7 +11,7 @@ import pytest
 
 import clozekit
 import tiny
-from clozekit.registry import DEFAULT_STUDENT
+from clozekit.registry import DEFAULT_DECODER, DEFAULT_STUDENT
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 SMOKE_RUNS = {
@@ -20,6 +20,7 @@ SMOKE_RUNS = {
     "paper": ["score", "stopping-rules", "plain-loop", "zero-shot"],
     "topics": ["classes", "against", "cost"],
     "speed": ["setfit"],
+    "decoders": ["cache", "sst2"],
     "deployment": ["students"],
 }
 """The others start processes, or need a peer."""
@@ -59,7 +60,10 @@ def toy_tasks(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("script", "line"), [(name, line) for name in SMOKE_RUNS for line in SMOKE_RUNS[name]]
 )
-def test_a_smoke_run_prints_a_table(script, line, harness, toy_tasks, tiny_hub, embedder, tmp_path, capsys):
+def test_a_smoke_run_prints_a_table(
+    script, line, harness, toy_tasks, tiny_hub, embedder, decoder, tmp_path, capsys
+):
+    shutil.copytree(decoder, tmp_path / DEFAULT_DECODER)
     shutil.copytree(embedder, tmp_path / DEFAULT_STUDENT, dirs_exist_ok=True)
     harness.main(vars(importlib.import_module(script)), [*line.split(), "--smoke"])
     printed = capsys.readouterr().out

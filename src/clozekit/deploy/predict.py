@@ -123,7 +123,10 @@ def predict_file(
     """Loading is slow, so `load` is called only once the input and the target have been checked."""
     with open_source(path, options, target, load) as source:
         request = prepared(request, source.model, options)
-        write_predictions(source, target, partial(records, source.model, request), verbatim, request)
+        # A model on a server says what the whole file will take, and not each chunk.
+        announced = getattr(source.model, "announced", None)
+        with announced(source.total, request.explain) if announced else nullcontext():
+            write_predictions(source, target, partial(records, source.model, request), verbatim, request)
 
 
 def prepared(request: Request, model: Any, options: ReadOptions) -> Request:

@@ -1,7 +1,8 @@
 """In-context learning: a language model answers after an instruction and some labelled examples."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 from typing import Any, ClassVar, Self, cast
@@ -9,7 +10,7 @@ from typing import Any, ClassVar, Self, cast
 import torch
 
 from clozekit.blend.views.embedding import EmbeddingView
-from clozekit.data.examples import Examples
+from clozekit.data.examples import Examples, Row
 from clozekit.data.inputs import Labels, Texts, Validation
 from clozekit.data.label_inputs import are_codes, class_array, described_classes
 from clozekit.data.splits import distinct, independent, stratified_sample
@@ -24,12 +25,17 @@ from clozekit.methods.base.settings import number, one_of
 from clozekit.methods.chat.local import LocalModel
 from clozekit.methods.chat.model import LanguageModel
 from clozekit.methods.chat.prompt import ChatPrompt, Example, embedded
+from clozekit.methods.chat.server import STYLES, ServerModel, check_server
 from clozekit.models.checkpoint import is_decoder
 from clozekit.models.hub import model_revision
 from clozekit.models.task import Task
 from clozekit.progress import bar, log
 from clozekit.registry import DEFAULT_DECODER, DEFAULT_STUDENT, method_id
 from clozekit.runtime.answers import probabilities_from
+from clozekit.runtime.cutoff import Cutoff
+from clozekit.runtime.explain import ExampleIndex
+from clozekit.runtime.predictor import Advance
+from clozekit.runtime.review import Review
 from clozekit.templates.truncation import report_truncation
 from clozekit.templates.verbalizer import names_as_words
 
@@ -49,7 +55,10 @@ class InContextClassifier(Classifier):
     Parameters
     ----------
     model : str or path, default="HuggingFaceTB/SmolLM2-360M-Instruct"
-        A decoder: a hub name or a folder.
+        A decoder: a hub name or a folder. With `base_url`, the name that the server has for its model.
+    base_url : str, optional
+        The address of an [OpenAI-compatible server](methods.md#on-a-server), such as
+        "http://localhost:8000/v1". The texts are sent there, with the key in `OPENAI_API_KEY`.
     labels : list or dict, optional
         The classes, or a dict of each one's description. By default those that occur in `y`.
     instruction : str, default="Classify each text."
@@ -61,12 +70,16 @@ class InContextClassifier(Classifier):
         nearest, which is far slower, since the prompts then share little.
     embedder : str or path, default="sentence-transformers/all-MiniLM-L6-v2"
         The sentence embedding model that finds the nearest examples.
-    calibration : {"batch", "contextual", "none"}, default="batch"
+    calibration : {"auto", "batch", "contextual", "none"}, default="auto"
         How the prompt's bias is measured, to be divided out: on up to 64 of the fit's texts, or on texts with
-        no content.
+        no content. "auto" is "batch", or on a server "none".
     max_length : int, default=4096
         The most tokens in a prompt, or the model's own limit. Examples leave a quarter for the text, and
         are never cut.
+    concurrency : int, default=8
+        How many requests to a server run at once.
+    timeout : float, default=120.0
+        The seconds after which a request is tried again.
 
     Attributes
     ----------
@@ -91,13 +104,16 @@ class InContextClassifier(Classifier):
     """
 
     model: str | os.PathLike[str] = field(default=DEFAULT_DECODER, kw_only=False)
+    base_url: str | None = None
     labels: Sequence[Label] | Mapping[Label, str | None] | None = None
     instruction: str = "Classify each text."
     n_examples: int = number(32, at_least=0)
     selection: str = one_of("random", "nearest")
     embedder: str | os.PathLike[str] = DEFAULT_STUDENT
-    calibration: str = one_of("batch", "contextual", "none")
+    calibration: str = one_of("auto", "batch", "contextual", "none")
     max_length: int = 4096
+    concurrency: int = number(8, at_least=1)
+    timeout: float = number(120.0, at_least=0.01)
 
     needs_validation: ClassVar[bool] = False
 
@@ -124,8 +140,12 @@ class InContextClassifier(Classifier):
             )
             prompt = self._new_prompt(task, self._language_model(task), drawn if y is not None else [])
             sample = drawn[: max(_SAMPLE_SIZE, len(task.classes))]
-            self.network_ = prompt = self._finished(prompt, task, sample, tested)
-            self.review_ = _review(prompt, task, tested, is_labelled=y is not None)
+            with _announced(prompt, len(STYLES) + self._chats_in_fit(prompt, len(sample), len(tested))):
+                if isinstance(prompt.model, ServerModel):
+                    blank = prompt.chat(prompt.context, ("N/A",) * len(task.fields))
+                    prompt.model.choose_style(blank, prompt.answers)
+                self.network_ = prompt = self._finished(prompt, task, sample, tested)
+                self.review_ = _tested(prompt, task, tested, is_labelled=y is not None)
         return self
 
     def check_input(self, X: Texts, y: Labels | None = None, validation: Validation | None = None) -> Task:
@@ -147,10 +167,12 @@ class InContextClassifier(Classifier):
             raise InputError(f"instruction must be a text, not {self.instruction!r}.")
         if self.selection == "nearest":
             EmbeddingView(self.embedder).check()
-        if not is_decoder(self.model):
+        if self.base_url is not None:
+            check_server(self.base_url)
+        elif not is_decoder(self.model):
             raise InputError(
                 f"{method_id(type(self)) or type(self).__name__} needs a decoder, and {self.model} is none. "
-                f"Choose one such as {DEFAULT_DECODER}."
+                f"Choose one such as {DEFAULT_DECODER}, or give a server's base_url."
             )
         return replace(task, is_causal=True, freezes_model=True)
 
@@ -161,14 +183,54 @@ class InContextClassifier(Classifier):
         self.max_length_ = prompt.max_length
 
     def restore_network(self, state: dict[str, Any]) -> ChatPrompt:
-        model = LocalModel(**state.pop("model"))
-        return ChatPrompt(model=model, **state)
+        stored = state.pop("model")
+        if "base_url" not in stored:
+            return ChatPrompt(model=LocalModel(**stored), **state)
+        self.model = stored["name"]  # Among the settings, a name such as "llama3:8b" is taken for a path.
+        return ChatPrompt(model=self._server(**stored, is_from_file=True), **state)
 
     def model_revision(self) -> str:
-        return ",".join(map(model_revision, [self.model, *[self.embedder] * (self.selection == "nearest")]))
+        own = f"{self.model} at {self.base_url}" if self.base_url else model_revision(self.model)
+        return f"{own},{model_revision(self.embedder)}" if self.selection == "nearest" else own
+
+    @property
+    def hardware_(self) -> dict[str, Any]:
+        return {} if self.base_url else super().hardware_
+
+    def announced(self, rows: int, explains: bool = False) -> AbstractContextManager[None]:
+        """Return a block for predicting so many rows, which first says how many requests that takes."""
+        prompt = cast(ChatPrompt, self.network_)
+        return _announced(
+            prompt, prompt.most_chats(rows), ", and a dozen or more to explain each text" * explains
+        )
+
+    def explanations(
+        self,
+        X: Texts,
+        target_accuracy: float | None = None,
+        strict: bool = False,
+        examples: ExampleIndex | None = None,
+    ) -> list[dict[str, Any]]:
+        rows = self._rows_to_predict(X)
+        with self.announced(len(rows), explains=True):
+            return super().explanations(rows, target_accuracy, strict, examples)
+
+    @contextmanager
+    def _predicting(self, rows: list[Row]) -> Iterator[Advance]:
+        with self.announced(len(rows)), super()._predicting(rows) as advance:
+            yield advance
+
+    def _review(self) -> Review:
+        super()._review()
+        return _ReviewOfReplies(self.review_, len(self.classes_))
 
     def _language_model(self, task: Task) -> LanguageModel:
+        if self.base_url:
+            return self._server(name=os.fspath(self.model), base_url=self.base_url)
         return LocalModel(task.load(self.model))
+
+    def _server(self, **arguments: Any) -> ServerModel:
+        return ServerModel(concurrency=int(self.concurrency), timeout=self.timeout, **arguments)
 
     def _new_prompt(self, task: Task, model: LanguageModel, drawn: list[Example]) -> ChatPrompt:
         described = {} if self.labels is None else described_classes(self.labels)
@@ -180,7 +242,7 @@ class InContextClassifier(Classifier):
             descriptions=list(map(described.get, classes)),
             columns=task.fields,
             max_length=min([task.max_length, *(each.longest_input for each in model.backbones)]),
-            calibration=self.calibration,
+            calibration=self.calibration.replace("auto", "none" if self.base_url else "batch"),
             examples=drawn if count else [],
             n_examples=count,
         )
@@ -204,6 +266,28 @@ class InContextClassifier(Classifier):
         """Return the prompt to keep. `sample` are some of the training rows."""
         return prompt.fitted_on(sample)[0] if prompt.calibration == "batch" else prompt
 
+    def _chats_in_fit(self, prompt: ChatPrompt, sample: int, tested: int) -> int:
+        """Return the most chats that a fit puts to the model, given the numbers of rows."""
+        return sample * (prompt.calibration == "batch") + prompt.most_chats(tested)
+
+
+class _ReviewOfReplies(Review):
+    """A reply that names no class gives even probabilities, and no cutoff lets those pass."""
+
+    def __init__(self, state: State, classes: int) -> None:
+        super().__init__(state)
+        self._lowest_cutoff = 1 / classes + 1e-9
+
+    def cutoff(self, target_accuracy: float, strict: bool = False) -> Cutoff:
+        cutoff = super().cutoff(target_accuracy, strict)
+        return replace(cutoff, confidence=max(cutoff.confidence, self._lowest_cutoff))
+
+
+def _announced(prompt: ChatPrompt, requests: int, further: str = "") -> AbstractContextManager[None]:
+    return (
+        prompt.model.announced(requests, further) if isinstance(prompt.model, ServerModel) else nullcontext()
+    )
+
 
 def _drawn_evenly(examples: Examples, classes: list[Label]) -> list[Example]:
     """Return the rows in a random order, in which the classes take turns. Unlabelled rows count as one."""
@@ -226,7 +310,8 @@ def _rows_to_test(examples: Examples, held_out: Examples | None) -> Examples:
     return stratified_sample(unseen, MOST_TESTED) if unseen else examples.take([])
 
 
-def _review(prompt: ChatPrompt, task: Task, tested: Examples, is_labelled: bool) -> State:
+def _tested(prompt: ChatPrompt, task: Task, tested: Examples, is_labelled: bool) -> State:
+    """Return the `review_`, from the prompt's answers to some rows."""
     if not tested:
         return fit_review(task, False, AccuracyTest.on_nothing(), None)
     report_truncation(prompt.truncated(tested.rows), len(tested))

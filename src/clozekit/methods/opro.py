@@ -137,6 +137,11 @@ class InstructionSearchClassifier(InContextClassifier):
         ]
         return replace(max(scores, key=scores.__getitem__), search=search)
 
+    def _chats_in_fit(self, prompt: ChatPrompt, sample: int, tested: int) -> int:
+        proposals = self.search_rounds * self.n_candidates
+        on_training_rows = (1 + proposals) * prompt.most_chats(sample)
+        return proposals + on_training_rows + (2 + min(_FINALISTS, proposals)) * prompt.most_chats(tested)
+
     def _search(self, written: ChatPrompt, sample: list[Example]) -> list[Trial]:
         """Return a trial of each different instruction, beginning with the written one."""
 
@@ -191,7 +196,8 @@ def _instruction_in(reply: str) -> str:
     lines = (
         re.sub(r"(?i)^\W*(new )?instruction\W*:|\*\*", "", line).strip(' \t"') for line in reply.splitlines()
     )
-    return next((line for line in lines if line and not line.endswith(":")), "")
+    first = next((line for line in lines if line and not line.endswith(":")), "")
+    return "".join(filter(str.isprintable, first))  # It will be shown in a terminal.
 
 
 def _is_usable(prompt: ChatPrompt, written: ChatPrompt, sample: list[Example]) -> bool:

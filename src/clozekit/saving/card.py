@@ -87,6 +87,8 @@ def model_card(estimator: Any, method: str) -> str:
 
 def licences(estimator: Any) -> str:
     """Return a Markdown table of the pretrained models that an estimator holds, with their licences."""
+    if address := getattr(estimator, "base_url", None):
+        return f"It holds no language model. **It sends every text to the server at {_code(address)}.**"
     lines = [
         "It holds or needs the weights of these models, or parts of them, so their licences apply to it.\n",
         "| Model | Licence, by its own card |\n|---|---|",

@@ -85,7 +85,8 @@ def save(estimator: Any, folder: Path, label_column: str | None = None, include_
         "attributes": packer.pack(own, type(estimator).__name__),
         "settings": packer.pack_settings(estimator),
     }
-    _check_that_it_would_load(estimator, contents, packer)
+    if not getattr(estimator, "base_url", None):  # Saving sends no request.
+        _check_that_it_would_load(estimator, contents, packer)
     write_folder(folder, contents, packer, model_card(estimator, method))
 
 

@@ -24,7 +24,7 @@ class LanguageModel(Protocol):
         """The pretrained models that it holds."""
 
     def score(self, chats: Sequence[Chat], answers: Sequence[str], advance: Advance) -> Floats:
-        """Return each answer's log-probability as the reply to each chat."""
+        """Return each answer's log-probability as the reply to each chat. NaN where it says none of them."""
 
     def write(self, chat: Chat, seeds: Sequence[int], most_tokens: int) -> list[str]:
         """Return a sampled reply for each seed."""

@@ -75,8 +75,14 @@ class ChatPrompt:
         logits = np.array([found[each] for each in wanted])
         if blanks:
             on_blanks = np.array([[found[context, blank] for blank in blanks] for context in contexts])
-            logits -= logsumexp(log_softmax(on_blanks, axis=2), axis=1) - np.log(len(blanks))
-        return Outputs(logits if self.bias is None else logits - self.bias, [])
+            logits -= logsumexp(log_softmax(np.nan_to_num(on_blanks), axis=2), axis=1) - np.log(len(blanks))
+        # Where the model named no class, all are equally likely.
+        return Outputs(np.nan_to_num(logits if self.bias is None else logits - self.bias), [])
+
+    def most_chats(self, rows: int) -> int:
+        """Return how many chats it may take to `read` so many rows."""
+        contexts = rows if self.embedder else min(rows, 1)
+        return rows + len(CONTENT_FREE) * contexts * (self.calibration == "contextual")
 
     def fitted_on(self, sample: Sequence[Example]) -> tuple["ChatPrompt", Floats]:
         """Return the prompt with its bias measured on some rows, if it needs that, and its logits for them.
