@@ -59,7 +59,11 @@ class Template:
         """Return the pieces that a decoder reads, which end in the mask. Only punctuation may follow it."""
         end = 1 + next(at for at, piece in enumerate(self.pieces) if piece.is_slot and piece.text == MASK)
         if any(piece.is_slot or any(map(str.isalnum, piece.text)) for piece in self.pieces[end:]):
-            example = _CAUSAL_TEMPLATES[len(self.fields) > 1]
+            example = (
+                "{text} Does it follow that {text_pair}? {mask}"
+                if self.fields[1:]
+                else "{text} It was {mask}."
+            )
             raise InputError(
                 f"A decoder reads from left to right, so {{mask}} must come last in the template, but "
                 f"{self.source!r} goes on after it. Give one such as {example!r}."
