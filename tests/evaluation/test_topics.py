@@ -54,6 +54,11 @@ def test_a_given_number_is_kept(reader, count, n):
     assert sorted(set(found.rows["topic"])) == found.summary.index.tolist() == list(range(n))
 
 
+def test_a_pair_is_grouped_by_both_of_its_texts(reader):
+    found = clozekit.topics([("Hello", text) for text in texts_on(SUBJECTS[:3], 30)], classifier=reader)
+    assert adjusted_rand_score([0, 1, 2] * 30, found.rows["topic"]) == 1
+
+
 def test_rows_beyond_the_graph_join_their_neighbours(monkeypatch):
     monkeypatch.setattr(clustering, "MOST_NODES", 120)
     truth = np.arange(500) % 4

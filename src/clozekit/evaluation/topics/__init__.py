@@ -101,6 +101,8 @@ def topics(texts: Any, n: int | None = None, classifier: Any = None) -> Topics:
     if is_fitted:
         found = _unplaced_topics(classifier, distinct, copies, n)
     else:
+        if classifier.template is None:  # A pair's own vector says how its texts differ, and not their topic.
+            fields, distinct = ("text",), [(" / ".join(row),) for row in distinct]
         with reusing_features():
             found = pool_topics(
                 Pool(cast(FewShotClassifier, classifier), fields, distinct), distinct, copies, n

@@ -68,7 +68,8 @@ class Session:
         """In a sheet of predictions, the texts that need review, the least sure first."""
         self.trains = may_train or not unreviewed
         is_blank = not self.answers.classes and len(self.order) >= _FEWEST_FOR_GROUPS
-        self.groups: list[Group] | None = [] if is_blank else None
+        # A pair's class is how its texts relate, which no topic shows.
+        self.groups: list[Group] | None = [] if is_blank and len(sheet.fields) == 1 else None
         """What the page opens on if there are no classes. Empty until they are found, and None once left."""
         self.lock = threading.RLock()
         self.revision = 0
