@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from clozekit.blend.classifier import FewShotClassifier
+from clozekit.blend.views.embedding import EmbeddingView
 from clozekit.blend.views.reuse import reusing_features
 from clozekit.data.examples import Row, text_id
 from clozekit.errors import InputError
@@ -27,7 +28,7 @@ from clozekit.runtime.review import Vectors
 _KEYWORDS = 5
 _TYPICAL = 5
 _MOST_CHARACTERS = 5000
-"""Of a text, in which to look for keywords."""
+"""Of a text, in which to look for words."""
 _STOP_WORDS = ENGLISH_STOP_WORDS - {"amount", "bill", "call", "fire", "interest", "name", "system"}
 
 
@@ -114,8 +115,10 @@ def topics(texts: Any, n: int | None = None, classifier: Any = None) -> Topics:
 
 def pool_topics(pool: Pool, rows: list[Row], copies: Sequence[int], n: int | None = None) -> Topics:
     """Return the topics of different `rows` in a random order, each of which stands for some `copies`."""
-    vectors = pool.embeddings(rows)
-    graph = NeighbourGraph.of(vectors)
+    vectors, view = pool.embeddings(rows), pool._reader.network_.views[-1]
+    if isinstance(view, EmbeddingView) and view.lower_layer:  # That layer groups texts by their form.
+        vectors = vectors[:, : -view.embedder_.model.config.hidden_size]
+    graph = NeighbourGraph.of(vectors, [" ".join(row)[:_MOST_CHARACTERS] for row in rows[:MOST_NODES]])
     clusters = graph.extended(graph.clusters(np.ones(len(graph.nodes), bool), n), vectors)
     return _described(graph, _ranked(clusters, pd.Series(copies).groupby(clusters).sum()), rows, copies)
 

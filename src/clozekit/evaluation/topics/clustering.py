@@ -3,7 +3,8 @@
 The clusters are those of Ng, Jordan and Weiss 2001, and modularity is Newman and Girvan's, 2004.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import isqrt
 from typing import Self
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh, qr
 from scipy.sparse import csr_array
 from sklearn.cluster import KMeans
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from clozekit.runtime.review import Vectors
@@ -24,6 +26,7 @@ NONE = -1
 MOST_NODES = 3000
 """The graph is dense. Any further rows join the cluster of their nearest nodes."""
 _NEIGHBOURS = 20
+_WORDS_WEIGHT = 0.25
 _MOST_CLUSTERS = 50
 _VOTERS = 7
 
@@ -37,11 +40,17 @@ class NeighbourGraph:
     """For two nodes, how many of them have the other among their nearest neighbours."""
 
     @classmethod
-    def of(cls, vectors: Vectors) -> Self:
-        """Return the graph of the first `MOST_NODES` rows, which must be in a random order."""
+    def of(cls, vectors: Vectors, texts: Sequence[str] = ()) -> Self:
+        """Return the graph of the first `MOST_NODES` rows, which must be in a random order.
+
+        Given those rows' `texts`, the ones that share words are nearer.
+        """
         centre = vectors.mean(0, dtype=np.float32)
         nodes = normalize(vectors[:MOST_NODES] - centre)
         similarities = nodes @ nodes.T
+        with suppress(ValueError):  # No two texts share a word.
+            words = TfidfVectorizer(sublinear_tf=True, min_df=2).fit_transform(texts)
+            similarities += _WORDS_WEIGHT * (words @ words.T).toarray()
         np.fill_diagonal(similarities, -np.inf)
         edges = np.zeros(similarities.shape, np.float32)
         np.put_along_axis(edges, _largest(similarities, min(_NEIGHBOURS, isqrt(len(nodes)))), 1, axis=1)
