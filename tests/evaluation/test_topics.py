@@ -69,9 +69,11 @@ def test_rows_beyond_the_graph_join_their_neighbours(monkeypatch):
     assert set(clusters[truth == 0]) == {-1}
 
 
-def test_a_new_subject_is_announced_and_a_usual_week_is_not(reader):
+@pytest.mark.parametrize("offset", [0, 1], ids=["frozen", "with distances as tuning shrinks them"])
+def test_a_new_subject_is_announced_and_a_usual_week_is_not(reader, offset):
     model = reader.fit(texts_on(SUBJECTS[:4], 40), SUBJECTS[:4] * 40)
     usual, new = texts_on(SUBJECTS[:4], 60, start=40), texts_on(["points"], 25)
+    model.review_["mean_distance"] += offset
     found = clozekit.topics(usual + new, classifier=model)
     assert (found.rows["topic"] == 0).tolist() == [False] * 240 + [True] * 25
     assert found.summary["is_new"].tolist() == [True] + [False] * (len(found.summary) - 1)

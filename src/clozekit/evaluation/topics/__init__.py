@@ -102,12 +102,11 @@ def topics(texts: Any, n: int | None = None, classifier: Any = None) -> Topics:
     if is_fitted:
         found = _unplaced_topics(classifier, distinct, copies, n)
     else:
-        if classifier.template is None:  # A pair's own vector says how its texts differ, and not their topic.
+        reader = cast(FewShotClassifier, classifier)
+        if reader.template is None:  # A pair's own vector says how its texts differ, and not their topic.
             fields, distinct = ("text",), [(" / ".join(row),) for row in distinct]
         with reusing_features():
-            found = pool_topics(
-                Pool(cast(FewShotClassifier, classifier), fields, distinct), distinct, copies, n
-            )
+            found = pool_topics(Pool(reader, fields, distinct), distinct, copies, n)
     topic = found.rows["topic"].set_axis(list(first)).reindex(ids, fill_value=NONE).to_numpy()
     index = texts.index if isinstance(texts, pd.Series | pd.DataFrame) else None
     return replace(found, rows=pd.DataFrame({"topic": topic}, index=index))

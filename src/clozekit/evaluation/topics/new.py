@@ -29,6 +29,8 @@ def unplaced_scores(
     graph: NeighbourGraph, novelty: NDArray[np.float64], probabilities: NDArray[np.float64], multi_label: bool
 ) -> NDArray[np.float64]:
     """Return for each node how novel it and its neighbours are, and how unsure the model is of them."""
+    # Tuning draws the known classes' rows nearer than the fit could measure, which lowers every novelty.
+    novelty = novelty - min(0, np.median(novelty))
     doubt = 1 - confidences(probabilities, multi_label)
     # A weak model doubts every row, so only the doubt beyond its usual one counts.
     scores = (novelty + _DOUBT_WEIGHT * doubt - (1 + _DOUBT_WEIGHT) * np.median(doubt))[: len(graph.nodes)]
