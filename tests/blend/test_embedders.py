@@ -1,6 +1,7 @@
 """An embedder's own description, against what sentence-transformers makes of it."""
 
 import json
+import pickle
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -232,3 +233,12 @@ def test_only_a_described_embedder_has_a_new_revision(described, embedder):
 def test_the_default_embedder_has_its_own_length(view):
     name = "sentence-transformers/all-mpnet-base-v2"
     assert view(name).truncated([("word " * 400,)]) == {0: 384}
+
+
+def test_a_fit_on_an_embedder_off_the_fast_path_can_be_pickled(make, tmp_path):
+    fitted = make("blend", embedder=tiny.save_model(tmp_path, "modernbert"), effort="quick").fit(
+        TEXTS, LABELS
+    )
+    assert np.array_equal(
+        pickle.loads(pickle.dumps(fitted)).predict_proba(TEXTS), fitted.predict_proba(TEXTS)
+    )

@@ -87,3 +87,16 @@ def test_a_text_in_capitals_is_read_as_an_ordinary_one(make, tmp_path):
     fitted = make("blend", effort="quick").fit(TEXTS, LABELS)
     for each in fitted, *reopened(fitted, tmp_path):
         assert np.array_equal(each.predict_proba([*map(str.upper, texts)]), each.predict_proba(texts))
+
+
+@pytest.mark.parametrize("text", ["\u6211\u7684VIP\u5361\u4e0d\u80fd\u7528", "I use an IBM PC"])
+def test_an_acronym_is_not_a_text_in_capitals(make, text):
+    pattern = make("blend", effort="quick").fit(TEXTS[:4], LABELS[:4]).network_.pattern
+    assert pattern.row_tokenizer.folded(text) == text
+
+
+def test_a_max_length_of_the_users_own_is_kept(make):
+    fitted = make("blend", effort="quick", max_length=100).fit(
+        [FILLER * 2 + text for text in TEXTS[:8]], LABELS[:8]
+    )
+    assert (fitted.max_length_, fitted.network_.pattern.max_windows) == (100, 8)

@@ -116,3 +116,28 @@ def test_ngrams_have_the_buckets_that_older_models_stored(text):
 def test_only_the_start_of_a_huge_text_is_hashed():
     huge, short = ngram_buckets(["a." * 2_000_000, "a."])
     assert (len(huge) < 500_000, len(short)) == (True, 3)
+
+
+def test_views_that_cannot_read_a_name_need_a_row_of_every_class(embedder):
+    with pytest.raises(InputError, match="every class needs a labelled row"):
+        FewShotClassifier(None, embedder=embedder, labels=["same", "other"]).fit([("a film", "the film")])
+
+
+def test_a_fit_whose_views_are_all_frozen_is_a_quick_one(embedder):
+    default, quick = (
+        FewShotClassifier(views=[EmbeddingView(embedder, frozen=True)], effort=effort).fit(TEXTS, LABELS)
+        for effort in ("default", "quick")
+    )
+    assert np.array_equal(default.predict_proba(TEXTS), quick.predict_proba(TEXTS))
+    assert default.accuracy_ == quick.accuracy_
+
+
+def test_the_classes_shares_at_the_fit_are_those_of_the_unlabelled_texts(make):
+    positive = [text for text, label in zip(*tiny.reviews(200, seed=2), strict=True) if label == "positive"]
+    counts = make("blend", effort="quick").fit(TEXTS, LABELS, unlabelled=positive).review_["class_counts"]
+    assert counts[1] > counts[0] and counts.sum() > len(TEXTS)
+
+
+def test_suggest_takes_a_weight_for_a_class_that_has_not_turned_up(make):
+    estimator = make("blend", class_weight={"neutral": 2, "positive": 3})
+    assert len(clozekit.suggest(TEXTS, 3, estimator, y=[*LABELS[:6], *[None] * 10])) == 3

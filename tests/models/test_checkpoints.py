@@ -18,7 +18,7 @@ import torch
 import clozekit
 import tiny
 from clozekit import InputError, progress
-from clozekit.blend.views import description
+from clozekit.blend.views import sentence_transformers
 from clozekit.models import hub as our_hub
 
 TEXTS, LABELS = tiny.reviews(16)
@@ -70,7 +70,7 @@ def point_at(monkeypatch, port):
 def forget():
     """What a new process would not know."""
     our_hub._commit.cache_clear()
-    description._find_if_reachable.cache_clear()
+    sentence_transformers._find_if_reachable.cache_clear()
 
 
 @pytest.fixture

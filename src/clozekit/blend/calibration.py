@@ -43,12 +43,17 @@ class Calibration:
     names_share: float = 0.0
 
 
+def by_rows_per_class(with_none: float, with_many: float, rows_per_class: float) -> float:
+    """Return a value that moves from the first to the second as the labelled rows grow in number."""
+    return with_many + (with_none - with_many) / (1 + 2 * rows_per_class)
+
+
 def prior_calibration(classes: int, rows: int) -> Calibration:
     """T₀ and s₀, by empirical rules.
 
     Ridge scores lie within about 1 of each other, and logits must spread further the more classes there are.
     """
-    names_share = _NAMES_SHARE + (1 - _NAMES_SHARE) / (1 + 2 * rows / classes)
+    names_share = by_rows_per_class(1, _NAMES_SHARE, rows / classes)
     return Calibration(1 / (1 + 2.5 * math.sqrt(classes)), names_share)
 
 
@@ -59,7 +64,7 @@ def fit_calibration(
     # No temperature helps a row whose class is left out with it.
     has_classmate = ~alone_in_class(fit.targets, fit.groups)
     rows = _thinned((has_classmate if usable is None else has_classmate & usable).nonzero()[:, 0], fit)
-    logits, targets = fit.left_out_scores(rows) / prior.temperature, fit.targets[rows]
+    logits, targets = fit.left_out_scores(rows).double() / prior.temperature, fit.targets[rows]
     named = 0.0 if by_name is None else by_name[rows]
 
     def cost(log_ratio: float, names_share: float) -> float:
@@ -68,18 +73,15 @@ def fit_calibration(
         )
         penalty = 2 * math.log1p((log_ratio / _TEMPERATURE_SCALE) ** 2 / 3)
         penalty += ((names_share - prior.names_share) / _NAMES_SHARE_DEVIATION) ** 2 / 2
-        return torch.dot(fit.row_weights[rows], losses).item() + penalty
+        return torch.dot(fit.row_weights[rows].double(), losses).item() + penalty
 
     share = prior.names_share
     if by_name is not None:
         simplex = [[0, share], [0.3, share], [0, share + 0.2]]
         bounds = [(_LOG_RATIOS[0], _LOG_RATIOS[-1]), (0, None)]
-        options = {"initial_simplex": simplex, "xatol": 0.01}
-        share = float(
-            minimize(lambda x: cost(*x), simplex[0], method="Nelder-Mead", bounds=bounds, options=options).x[
-                1
-            ]
-        )
+        options = {"initial_simplex": simplex, "xatol": 1e-4}
+        best = minimize(lambda x: cost(*x), simplex[0], method="Nelder-Mead", bounds=bounds, options=options)
+        share = float(best.x[1])
     log_ratio = min(_LOG_RATIOS, key=lambda each: cost(each, share))
     return Calibration(prior.temperature / math.exp(log_ratio), share)
 

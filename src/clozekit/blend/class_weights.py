@@ -63,7 +63,7 @@ def _default_weights(examples: Examples, classes: list[Label]) -> dict[Label, fl
     if examples.is_multi_label or (len(set(counts.values())) < 2 and not has_rare_class):
         return None
     mean = 1 + _ROWS_OF_DOUBT * len(counts) / len(examples)
-    # A class that no audit row has is rare, by Laplace's rule. It has no rows to take half, hence the square.
+    # A class that no audit row has is rare, by Laplace's rule. Only √w reaches its logit, so w is squared.
     rare = (len(classes) / (len(classes) + audit_rows)) ** 2
     return {
         label: (1 + _ROWS_OF_DOUBT / counts[label]) / mean if label in counts else rare for label in classes

@@ -9,12 +9,14 @@ from clozekit.blend import fit as steps
 from clozekit.blend.class_weights import class_weights
 from clozekit.blend.inputs import BlendTask, blend_task
 from clozekit.blend.left_out import LeftOut
+from clozekit.blend.long_texts import choose_reading_length
 from clozekit.blend.network import FittedBlend
 from clozekit.blend.presets import (
+    allows_cascade,
     check_view_settings,
     choose_views,
-    may_read_embedder_alone,
-    tunes,
+    may_read_briefly,
+    should_tune,
     usual_views,
     views_revision,
 )
@@ -22,7 +24,6 @@ from clozekit.blend.review import review_by_leaving_out
 from clozekit.blend.settings import BlendSettings
 from clozekit.blend.training_set import TrainingSet
 from clozekit.blend.views.view import model_names
-from clozekit.blend.windows import brief_unless_more_helps
 from clozekit.data.inputs import Labels, Texts, Validation
 from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.models.training import Schedule
@@ -43,13 +44,13 @@ class FewShotClassifier(BlendSettings):
     models_ : list of str
         The pretrained models that it uses.
     template_ : str
-        The template that the fit began with.
+        The masked LM's template.
     verbalizer_ : dict
         Each class's label words.
     prompt_ : dict
         The "template" and the "verbalizer" that the fit ended with.
     curve_ : list of dict
-        Each epoch's losses in tuning the first view.
+        Each epoch's losses in tuning the first view that was tuned.
     accuracy_ : HeldOutAccuracy or None
         Its accuracy on held-out rows, beside that of guessing. None if no labelled row has tested it.
     review_ : dict of ndarray
@@ -68,6 +69,7 @@ class FewShotClassifier(BlendSettings):
     'positive'
     """
 
+    # `Schedule.of` reads these two, which the prompt methods have as settings.
     select_by: ClassVar[str] = "loss"
     min_steps: ClassVar[int] = 0
     accepts_multi_label: ClassVar[bool] = True
@@ -97,28 +99,31 @@ class FewShotClassifier(BlendSettings):
         sample_weight : list of float, optional
             How much each row counts, relative to the others.
         unlabelled : list of str, list of pairs, or DataFrame, optional
-            More texts to learn from, of which 300 to 1,000 are drawn: more where there are more classes.
+            More texts to learn from, of which up to 1,000 are drawn: fewer with few classes or long texts.
         audit : list of bool, optional
             Whether each row was drawn at random. If any was, `accuracy_` and the cutoffs rest on those rows.
             By default, the rows that `suggest` drew at random are recognised.
         """
         checked = self.check_input(X, y, validation, sample_weight, unlabelled, audit)
-        language, unfitted = checked.language, choose_views(self, checked.language, checked)
+        unfitted = choose_views(self, checked.language, checked)
         with self.fitting(checked):  # Seeds the block, and sets `classes_`.
-            task = checked if self.max_windows else brief_unless_more_helps(checked, unfitted)
+            task = choose_reading_length(checked, unfitted) if may_read_briefly(self) else checked
             data = TrainingSet.of(task, self.class_weight, self.labels)
             views, judge = steps.fit_views(unfitted, task)
             steps.check_rows(views, data)
-            tuning = steps.tune(views, data, Schedule.of(self)) if tunes(self, task) else None
+            tuning = steps.tune(views, data, Schedule.of(self)) if should_tune(self, task) else None
             supervised = steps.fit_supervised(steps.encode(views, data), data, tuning)
             left_out = LeftOut.of(data, supervised, tuning)
             reranker = steps.fit_reranker(judge, data, left_out) if judge else None
-            taught, cascade = steps.self_training(supervised, data, reranker), None
-            if self.effort != "best" and not judge and may_read_embedder_alone(self, language, task.fields):
-                cascade, left_out = steps.fit_cascade(views, data, supervised, tuning, taught, left_out)
-            blend = FittedBlend(views, taught.head(supervised), reranker, cascade)
+            self_training = steps.self_train(supervised, data, reranker)
+            cascade = None
+            if self.effort != "best" and not judge and allows_cascade(self, checked.language, task.fields):
+                cascade, left_out = steps.fit_cascade(
+                    views, data, supervised, tuning, self_training, left_out
+                )
+            blend = FittedBlend(views, self_training.refit(supervised), reranker, cascade)
             self.review_ = review_by_leaving_out(blend, data, supervised, tuning, left_out)
-            self.network_ = steps.without_texts(blend)
+            self.network_ = steps.without_judge_cache(blend)
             self.curve_ = tuning.curve if tuning else []
         return self
 

@@ -35,7 +35,7 @@ _TEMPERATURE_AFTER_TUNING = 1 / 0.85
 """Tuned features give overconfident scores, so the frozen features' temperature is raised by this factor."""
 _ROUNDS = 2
 _UNSURE_SHARE = 0.2
-"""Of the rows, for a cascade to read in every view. On training pools, reading them all did no better."""
+"""The share of the rows that a cascade passes on to the other views."""
 _FEWEST_FOR_A_QUANTILE = 16
 
 
@@ -45,13 +45,16 @@ def fit_views(views: list[View], task: Task) -> tuple[list[View], EntailmentView
         view.fit(task)
     judges = [view for view in views if isinstance(view, EntailmentView) and view.hypotheses_]
     if len(judges) > 1 or (judges and task.examples.is_multi_label):
-        raise InputError("A task with one label a row can have one entailment model, and any other none.")
+        raise InputError("A task can have one entailment model at most, and a multi-label task none.")
     return [view for view in views if view not in judges], judges[0] if judges else None
 
 
 def check_rows(views: list[View], data: TrainingSet) -> None:
-    """Refuse a head that memory cannot hold, and report truncation, before the work that may take hours."""
+    """Refuse a head that cannot be fitted, and report truncation, before the work that may take hours."""
     rows, classes = data.rows, len(data.task.classes)
+    has_rowless_class = len(data.examples.counts()) < classes and not data.examples.is_multi_label
+    if has_rowless_class and all(name_vectors(view, classes) is None for view in views):
+        raise InputError("These views cannot score a class by its name, so every class needs a labelled row.")
     widths = [vectors.shape[1] for vectors in read_rows(views, rows[:1])]
     size, with_few_classes = (ridge_memory(len(rows), widths, count) for count in (classes, 2))
     cause = "classes" if size > 2 * with_few_classes else "rows"
@@ -59,16 +62,18 @@ def check_rows(views: list[View], data: TrainingSet) -> None:
     report_truncation(truncated_in_any(views, rows), len(rows), "training texts")
 
 
-def tune(views: list[View], data: TrainingSet, schedule: Schedule) -> Tuning:
-    """Tune the views in place, on a sample of the rows, so that the cost has a bound."""
+def tune(views: list[View], data: TrainingSet, schedule: Schedule) -> Tuning | None:
+    """Tune the views in place, on a sample of the rows to bound the cost. None if all are frozen."""
     task, labelled = data.task, reweighted(merged(data.task.examples), data.class_weights)
     trained, held_out = (labelled, task.validation) if task.validation else hold_out(labelled, task.seed)
     examples = stratified_sample(trained, max(_MOST_TUNING_ROWS, 2 * len(task.classes)))
     validation = held_out and stratified_sample(held_out, _MOST_TUNING_ROWS // 4)
     names = [name_vectors(view, len(task.classes)) for view in views]
     results = [view.tune(task, examples, validation, schedule) for view in views]
+    if not (curves := [each.curve for each in results if each.curve]):
+        return None
     before = data.head_data(examples, views, [each.vectors_before for each in results], names)
-    return Tuning(examples, before, fit_head(before), results[0].curve)
+    return Tuning(examples, before, fit_head(before), curves[0])
 
 
 def encode(views: list[View], data: TrainingSet) -> HeadData:
@@ -87,7 +92,7 @@ def fit_supervised(encoded: HeadData, data: TrainingSet, tuning: Tuning | None) 
         return Stage(data.examples, encoded, fit_head(encoded))
     before = tuning.fit.calibration
     prior = before and replace(before, temperature=_TEMPERATURE_AFTER_TUNING * before.temperature)
-    is_unseen = ~torch.isin(encoded.groups, tuning.data.groups)
+    is_unseen = ~torch.isin(encoded.groups, tuning.features.groups)
     return Stage(data.examples, encoded, fit_head(encoded, prior, is_unseen))
 
 
@@ -115,7 +120,7 @@ class _RememberingJudge:
         return np.array([self.verdicts[question] for question in questions], dtype=np.float32)
 
 
-def without_texts(blend: FittedBlend) -> FittedBlend:
+def without_judge_cache(blend: FittedBlend) -> FittedBlend:
     """Return the network to keep, whose reranker no longer remembers the training texts."""
     if blend.reranker and isinstance(remembering := blend.reranker.judge, _RememberingJudge):
         return replace(blend, reranker=replace(blend.reranker, judge=remembering.judge))
@@ -129,14 +134,17 @@ class SelfTraining:
     pseudo_labels: PseudoLabels
     offsets: Floats
 
-    def head(self, supervised: Stage) -> Head:
-        trained = self_trained(supervised.data, supervised.fit, self.pseudo_labels)
+    def refit(self, supervised: Stage) -> Head:
+        """Return the head that has learnt this too."""
+        trained = self_trained(supervised.features, supervised.fit, self.pseudo_labels)
         return replace(trained, offsets=self.offsets)
 
 
-def self_training(supervised: Stage, data: TrainingSet, reranker: Reranker | None) -> SelfTraining:
+def self_train(supervised: Stage, data: TrainingSet, reranker: Reranker | None) -> SelfTraining:
+    """Return the classes' mix, and the labels that the head gives the unlabelled rows after some rounds."""
+
     def guesses(head: Head) -> Tensor:
-        logits = head(supervised.data.unlabelled)
+        logits = head(supervised.features.unlabelled)
         return torch.from_numpy(reranker(data.task.unlabelled, logits) if reranker else logits)
 
     logits = guesses(replace(supervised.fit.head, offsets=data.offsets))
@@ -144,11 +152,13 @@ def self_training(supervised: Stage, data: TrainingSet, reranker: Reranker | Non
     if data.follows_mix:
         trust = trust_in_mix(len(data.examples), len(data.offsets))
         is_audit = torch.tensor(data.examples.audit or [False] * len(data.examples), dtype=torch.bool)
-        mix = mix_offsets(logits, trust, supervised.data.targets, is_audit)
-    taught = SelfTraining(pseudo_labels(logits + mix, trust), data.offsets + mix.numpy())
+        mix = mix_offsets(logits, trust, supervised.features.targets, is_audit)
+    self_training = SelfTraining(pseudo_labels(logits + mix, trust), data.offsets + mix.numpy())
     for _ in range(_ROUNDS - 1):
-        taught = replace(taught, pseudo_labels=pseudo_labels(guesses(taught.head(supervised)), trust))
-    return taught
+        self_training = replace(
+            self_training, pseudo_labels=pseudo_labels(guesses(self_training.refit(supervised)), trust)
+        )
+    return self_training
 
 
 def fit_cascade(
@@ -156,7 +166,7 @@ def fit_cascade(
     data: TrainingSet,
     supervised: Stage,
     tuning: Tuning | None,
-    taught: SelfTraining,
+    self_training: SelfTraining,
     left_out: LeftOut | None,
 ) -> tuple[Cascade | None, LeftOut | None]:
     """Return a cascade that starts with the embedder, and the left-out rows as it would answer them.
@@ -167,13 +177,13 @@ def fit_cascade(
         return None, left_out
     view = next(number for number, each in enumerate(views) if isinstance(each, EmbeddingView))
     first_tuning = tuning and tuning.in_one_view(view)
-    first = fit_supervised(supervised.data.in_one_view(view), data, first_tuning)
+    first = fit_supervised(supervised.features.in_one_view(view), data, first_tuning)
     first_logits = left_out.logits_from(first, first_tuning)
-    head, limit = taught.head(first), float(np.quantile(margins(first_logits), _UNSURE_SHARE))
+    head, limit = self_training.refit(first), float(np.quantile(margins(first_logits), _UNSURE_SHARE))
     cascade = Cascade(view, head, limit)
     logits = cascade.refined(first_logits, left_out.logits.__getitem__)
     if clearly_better(left_out.logits, logits, left_out.targets):
         return None, left_out
     if len(data.task.unlabelled) >= _FEWEST_FOR_A_QUANTILE:  # Tuning and self-training move the margins.
-        limit = float(np.quantile(margins(head(first.data.unlabelled)), _UNSURE_SHARE))
+        limit = float(np.quantile(margins(head(first.features.unlabelled)), _UNSURE_SHARE))
     return replace(cascade, least_margin=limit), replace(left_out, logits=logits)

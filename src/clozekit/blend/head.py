@@ -24,6 +24,7 @@ from torch.nn import functional as F
 from clozekit.blend.calibration import (
     Calibration,
     alone_in_class,
+    by_rows_per_class,
     fit_calibration,
     fit_sigmoid,
     prior_calibration,
@@ -184,9 +185,7 @@ _SHARES, _SHARE_DEVIATION = (0.6, 0.25), 0.2
 
 
 def prior_shortlist(classes: int, rows: int) -> Shortlist:
-    with_none, with_many = _SHARES
-    share = with_many + (with_none - with_many) / (1 + 2 * rows / classes)
-    return Shortlist(_LEAST_PROBABILITY, _MOST_CLASSES, _SCALE, share)
+    return Shortlist(_LEAST_PROBABILITY, _MOST_CLASSES, _SCALE, by_rows_per_class(*_SHARES, rows / classes))
 
 
 def fit_shortlist(prior: Shortlist, logits: Tensor, evidence: Tensor, targets: Tensor) -> Shortlist:

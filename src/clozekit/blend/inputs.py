@@ -27,8 +27,7 @@ from clozekit.progress import log
 MOST_WINDOWS = 8
 MOST_UNLABELLED_ROWS = 1000
 _UNLABELLED_ROWS_FOR_A_CLASS, _FEWEST_UNLABELLED_ROWS = 60, 300
-"""More would mostly cost time."""
-_MOST_UNLABELLED_CHARACTERS = 300_000
+_MOST_UNLABELLED_CHARACTERS, _FEWEST_LONG_ROWS = 300_000, 50
 _MOST_CHARACTERS_READ = 16_000
 """About what eight windows hold, so that one huge text does not use up the limit."""
 
@@ -116,5 +115,5 @@ def _unlabelled_sample(task: Task, rows: list[Row], effort: str) -> list[Row]:
     if effort != "best":
         chosen = chosen[: max(_FEWEST_UNLABELLED_ROWS, _UNLABELLED_ROWS_FOR_A_CLASS * len(task.classes))]
         sizes = [min(sum(map(len, kept[position])), _MOST_CHARACTERS_READ) for position in chosen]
-        chosen = chosen[np.cumsum(sizes) <= _MOST_UNLABELLED_CHARACTERS]
+        chosen = chosen[: max(_FEWEST_LONG_ROWS, sum(np.cumsum(sizes) <= _MOST_UNLABELLED_CHARACTERS))]
     return [kept[position] for position in sorted(chosen)]

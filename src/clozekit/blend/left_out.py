@@ -1,6 +1,6 @@
 """Testing a fit on its own labelled rows, by the answer that each would have got had it been left out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -39,24 +39,22 @@ class LeftOut:
     def of(cls, data: TrainingSet, supervised: Stage, tuning: Tuning | None) -> Self | None:
         """Return None if no row has a classmate to be judged by."""
         is_multi_label = data.examples.is_multi_label
-        if not is_multi_label and supervised.data.are_alone.all():
+        groups = len(supervised.features.groups.unique())
+        if groups < 2 or (not is_multi_label and supervised.features.are_alone.all()):
             return None
         stages = [supervised, tuning] if tuning else [supervised]
         positions = _one_of_each_group(stages, data)
         examples, are_alone = data.examples.take([]), np.zeros(0, bool)
         for stage, rows in zip(stages, positions, strict=True):
             examples += stage.examples.take(rows.tolist())
-            alone = np.zeros(len(rows), bool) if is_multi_label else stage.data.are_alone[rows].numpy()
+            alone = np.zeros(len(rows), bool) if is_multi_label else stage.features.are_alone[rows].numpy()
             are_alone = np.append(are_alone, alone)
-        targets, no_logits = data.task.targets(examples).numpy(), np.empty(0, np.float32)
-        unscored = cls(examples, targets, no_logits, are_alone, positions, data.offsets)
-        return replace(unscored, logits=unscored.logits_from(supervised, tuning))
+        logits = _logits(stages, positions) + data.offsets
+        return cls(examples, data.task.targets(examples).numpy(), logits, are_alone, positions, data.offsets)
 
     def logits_from(self, supervised: Stage, tuning: Tuning | None) -> Floats:
         """Return these rows' left-out logits under another head."""
-        stages = zip([supervised, tuning] if tuning else [supervised], self._positions, strict=True)
-        parts = [stage.fit.left_out_logits(stage.data.views, rows) for stage, rows in stages]
-        return np.concatenate(parts) + self._offsets
+        return _logits([supervised, tuning] if tuning else [supervised], self._positions) + self._offsets
 
     def logits_of_known_classes(self) -> Floats:
         """Return the logits where a class exists only through its rows, so a lone row must be missed."""
@@ -74,9 +72,14 @@ def clearly_better(logits: Floats, than: Floats, targets: NDArray[np.int64]) -> 
     return bool(gains.mean() > max(_LEAST_GAIN, _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))))
 
 
+def _logits(stages: list[Stage], positions: list[torch.Tensor]) -> Floats:
+    pairs = zip(stages, positions, strict=True)
+    return np.concatenate([stage.fit.left_out_logits(stage.features.views, rows) for stage, rows in pairs])
+
+
 def _one_of_each_group(stages: list[Stage], data: TrainingSet) -> list[torch.Tensor]:
     """Return the positions of the rows to score in each stage. The second scores those that it tuned on."""
-    groups = [stage.data.groups.tolist() for stage in stages]
+    groups = [stage.features.groups.tolist() for stage in stages]
     rows = [(number, row) for number, stage in enumerate(stages) for row in range(len(stage.examples))]
     rows = [rows[i] for i in np.random.RandomState(data.task.seed).permutation(len(rows))]
     # Audit rows come first: to stand for their groups, and to be kept if there are too many rows.
@@ -95,6 +98,6 @@ def _one_of_each_group(stages: list[Stage], data: TrainingSet) -> list[torch.Ten
 
 
 def _outvoted(examples: Examples) -> set[int]:
-    """Return the rows of texts that have several labels, but for each text's weightiest."""
+    """Return the rows whose label loses the vote among the copies of their text."""
     weights = examples.row_weights()
     return {row for rows in conflicts(examples) for row in sorted(rows, key=weights.__getitem__)[:-1]}

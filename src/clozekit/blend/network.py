@@ -33,13 +33,6 @@ class FittedBlend(Blend):
         """Return a view's vectors, checked, since the view may be the user's own."""
         return row_vectors(self.views[view], rows)
 
-    def logits(self, rows: Sequence[Row], vectors: list[Floats]) -> Floats:
-        """Return what `read` would, for rows whose vectors in every view are at hand."""
-        logits = self.head(vectors)
-        if cascade := self.cascade:
-            logits = cascade.refined(cascade.head([vectors[cascade.view]]), logits.__getitem__)
-        return self.reranked(rows, logits)
-
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         return truncated_in_any(self.views, rows)
 

@@ -44,8 +44,6 @@ def check_view_settings(estimator: BlendSettings) -> None:
     named = [setting for setting in models if getattr(estimator, setting) != AUTO]
     if named and estimator.views != AUTO:
         raise InputError(f"views lists every model, so leave out {' and '.join(named)}.")
-    if estimator.model is None and (estimator.template or estimator.verbalizer):
-        raise InputError("template and verbalizer are for the masked LM, which model=None leaves out.")
 
 
 def choose_language(estimator: BlendSettings, rows: Sequence[Row]) -> str:
@@ -72,11 +70,12 @@ def choose_views(estimator: BlendSettings, language: str, task: Task | None = No
         views = _preset_views(estimator, language, task) + extra
         if not any(isinstance(view, EntailmentView) for view in extra):
             views += _entailment_views(estimator, language, task)
-    if not (pretrained := [view for view in views if isinstance(view, ClozeView | EmbeddingView)]):
+    if not any(view.is_pretrained for view in views):
         raise InputError("views must hold a ClozeView or an EmbeddingView, by which novelty is judged.")
-    if task and not tunes(estimator, task):
-        for view in pretrained:
-            view.frozen = True
+    if estimator.model is None and (estimator.template or estimator.verbalizer):
+        raise InputError("template and verbalizer are for the masked LM, which model=None leaves out.")
+    if task and not should_tune(estimator, task):
+        views = [view.set_params(frozen=True) if view.is_pretrained else view for view in views]
     return views
 
 
@@ -107,13 +106,19 @@ def _is_english_preset(estimator: BlendSettings, language: str) -> bool:
     return language == "english" and estimator.model == estimator.embedder == estimator.views == AUTO
 
 
-def may_read_embedder_alone(estimator: BlendSettings, language: str, fields: Sequence[str]) -> bool:
+def allows_cascade(estimator: BlendSettings, language: str, fields: Sequence[str]) -> bool:
     """Whether the embedder may answer for all the views. A model or prompt that the user chose must count."""
     has_own_parts = estimator.template or estimator.verbalizer or estimator.extra_views
     return _is_english_preset(estimator, language) and len(fields) == 1 and not has_own_parts
 
 
-def tunes(estimator: BlendSettings, task: Task) -> bool:
+def may_read_briefly(estimator: BlendSettings) -> bool:
+    """Whether the user has left open how much of a long text is read. A template may need the room."""
+    has_own_limit = estimator.max_windows or estimator.max_length != BlendSettings.max_length
+    return not has_own_limit and not estimator.template
+
+
+def should_tune(estimator: BlendSettings, task: Task) -> bool:
     """Tuning pulls a row towards its one class and away from the others, so it needs two with rows."""
     has_two_classes = not task.examples.is_multi_label and len(task.examples.counts()) > 1
     return estimator.effort != "quick" and estimator.max_epochs > 0 and has_two_classes

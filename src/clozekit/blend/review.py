@@ -6,8 +6,6 @@ from numpy.typing import NDArray
 from clozekit.blend.left_out import LeftOut
 from clozekit.blend.network import FittedBlend
 from clozekit.blend.training_set import Stage, TrainingSet, Tuning
-from clozekit.blend.views.cloze import ClozeView
-from clozekit.blend.views.embedding import EmbeddingView
 from clozekit.blend.views.view import row_vectors
 from clozekit.methods.base import accuracy, novelty
 from clozekit.methods.base.accuracy import HeldOut, State
@@ -22,7 +20,8 @@ def review_by_leaving_out(
 ) -> State:
     """Return the `review_`. It tests `supervised`, since self-training gives a left-out row's label back."""
     task, multi_label = data.task, data.examples.is_multi_label
-    guesses = probabilities_from(blend.logits(task.unlabelled, supervised.data.unlabelled), multi_label)
+    unlabelled = blend.outputs(task.unlabelled, supervised.features.unlabelled)
+    guesses = probabilities_from(unlabelled.logits, multi_label)
     confidence = confidences(guesses, multi_label)
     if left_out:
         logits = left_out.logits if data.classes_are_named else left_out.logits_of_known_classes()
@@ -35,21 +34,23 @@ def review_by_leaving_out(
         )
     else:
         tested = AccuracyTest(accuracy.untested_evidence(confidence))
-    return fit_review(task, multi_label, tested, _typical(task, blend, supervised, tuning, guesses))
+    return fit_review(
+        task, multi_label, tested, _typical_rows(task, blend, supervised, tuning, guesses), guesses
+    )
 
 
-def _typical(
+def _typical_rows(
     task: Task, blend: FittedBlend, supervised: Stage, tuning: Tuning | None, guesses: NDArray[np.float64]
 ) -> TypicalRows:
     """Return the typical rows in the pretrained models' views, since distance may mean nothing in others."""
     views = blend.views
-    pretrained = [number for number, view in enumerate(views) if isinstance(view, ClozeView | EmbeddingView)]
+    pretrained = [number for number, view in enumerate(views) if view.is_pretrained]
     used = [blend.cascade.view] if blend.cascade else pretrained
     is_other = novelty.other_classes(task.classes.tolist(), task.examples.is_multi_label)
 
     def references_of(stage: Stage, guesses: NDArray[np.float64]) -> References:
-        rows, classes = _typical_rows(stage.data.targets.numpy(), guesses, is_other)
-        vectors = [stage.data.views[view].rows.numpy()[rows] for view in used]
+        rows, classes = _typical_positions(stage.features.targets.numpy(), guesses, is_other)
+        vectors = [stage.features.views[view].rows.numpy()[rows] for view in used]
         texts = stage.examples.rows + task.unlabelled
         return References.of(vectors, classes[rows], [texts[row] for row in rows])
 
@@ -59,6 +60,7 @@ def _typical(
     # It also moves all texts apart, which would make many ordinary rows look novel.
     distances = novelty.typical_distances(before) * _spread(references) / _spread(before)
     gibberish = [row_vectors(views[view], gibberish_rows(task)) for view in used]
+    # A cascade gives the vectors of its first view alone.
     return TypicalRows(references, distances, [0] if blend.cascade else used, gibberish)
 
 
@@ -67,7 +69,7 @@ def _spread(references: References) -> float:
     return max(1 - float(np.square(references.rows.mean(0)).sum()), 1e-9)
 
 
-def _typical_rows(
+def _typical_positions(
     targets: NDArray[np.int64], guesses: NDArray[np.float64], is_other: NDArray[np.bool_]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return the positions of the typical rows, and every row's class.

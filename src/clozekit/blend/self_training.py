@@ -15,15 +15,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from clozekit.blend.calibration import Calibration
+from clozekit.blend.calibration import Calibration, by_rows_per_class
 from clozekit.blend.head import HeadData, HeadFit, refit_head
 from clozekit.blend.ridge import fit_stretch, joined
 from clozekit.runtime.head import Head
 
 _AUDIT_ROWS_WORTH = 20
 """The head's own idea of the mix counts as this many audit rows."""
-_ROWS_OF_AN_EVEN_MIX = 2
-"""For each class. They are added to the unlabelled rows, since a few show no mix."""
+_ROWS_THAT_SHOW_A_MIX = 100
+"""Fewer unlabelled rows count for less, in proportion."""
+_SMOOTHING = 2
+"""Rows that are added to each class's guessed count."""
 _ROWS_FOR_HALF_TRUST = 3
 """For each class."""
 _MIX_POWER = 0.5
@@ -56,15 +58,14 @@ def trust_in_mix(labelled_rows: int, classes: int) -> float:
 def mix_offsets(unlabelled_logits: Tensor, trust: float, targets: Tensor, is_audit: Tensor) -> Tensor:
     """Return what each class's logit gains for being common, or loses for being rare."""
     classes = unlabelled_logits.shape[1]
-    if len(unlabelled_logits):
-        guessed = F.normalize(
-            (unlabelled_logits.softmax(1).sum(0) + _ROWS_OF_AN_EVEN_MIX) ** trust, p=1, dim=0
-        )
-        allowed_for = torch.full((classes,), 1 / classes)
-    else:  # A head that is not self-trained already allows for the labelled rows' own mix.
-        guessed = allowed_for = F.normalize(targets.bincount(minlength=classes) + 1.0, p=1, dim=0)
-    shares = targets[is_audit].bincount(minlength=classes) + _AUDIT_ROWS_WORTH * guessed
-    return _MIX_POWER * (shares / shares.sum() / allowed_for).log()
+    labelled_mix = F.normalize(targets.bincount(minlength=classes) + 1.0, p=1, dim=0)
+    guessed_mix = F.normalize((unlabelled_logits.softmax(1).sum(0) + _SMOOTHING) ** trust, p=1, dim=0)
+    # A head assumes the labelled rows' mix, until self-training on many rows evens that out.
+    weight = min(1, len(unlabelled_logits) / _ROWS_THAT_SHOW_A_MIX)
+    assumed = labelled_mix.lerp(torch.tensor(1 / classes), weight)
+    expected = labelled_mix.lerp(guessed_mix, weight)
+    shares = targets[is_audit].bincount(minlength=classes) + _AUDIT_ROWS_WORTH * expected
+    return _MIX_POWER * (shares / shares.sum() / assumed).log()
 
 
 def pseudo_labels(logits: Tensor, trust: float) -> PseudoLabels:
@@ -73,16 +74,16 @@ def pseudo_labels(logits: Tensor, trust: float) -> PseudoLabels:
     order = confidence.argsort(descending=True, stable=True)
     by_class = [order[predicted[order] == label] for label in range(logits.shape[1])]
     rows = torch.cat([each[: math.ceil(_SUREST_SHARE * len(each))] for each in by_class])
-    evening = len(rows) / logits.shape[1] / predicted[rows].bincount()[predicted[rows]]
-    return PseudoLabels(rows, predicted[rows], (_ROW_WEIGHT * evening ** (1 - trust)).clamp(max=1))
+    balancing = len(rows) / logits.shape[1] / predicted[rows].bincount()[predicted[rows]]
+    return PseudoLabels(rows, predicted[rows], (_ROW_WEIGHT * balancing ** (1 - trust)).clamp(max=1))
 
 
 def self_trained(data: HeadData, fit: HeadFit, pseudo: PseudoLabels) -> Head:
     """Return the head that has learnt from the pseudo-labels too."""
     if not len(pseudo.rows) or fit.calibration is None:
         return fit.head
-    labelled, (with_none, with_many) = len(data.targets), _TEMPERATURE_FACTORS
-    factor = with_many + (with_none - with_many) / (1 + 2 * labelled / data.classes)
+    labelled = len(data.targets)
+    factor = by_rows_per_class(*_TEMPERATURE_FACTORS, labelled / data.classes)
     calibration = Calibration(
         factor * fit.calibration.temperature, _NAMES_SHARE_FACTOR * fit.calibration.names_share
     )

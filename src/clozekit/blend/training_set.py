@@ -71,7 +71,7 @@ class Stage:
     """A head's fit, with the labelled rows and the vectors that it was fitted on."""
 
     examples: Examples
-    data: HeadData
+    features: HeadData
     fit: HeadFit
 
 
@@ -82,5 +82,5 @@ class Tuning(Stage):
     curve: Curve
 
     def in_one_view(self, view: int) -> Self:
-        data = self.data.in_one_view(view)
-        return replace(self, data=data, fit=fit_head(data))
+        data = self.features.in_one_view(view)
+        return replace(self, features=data, fit=fit_head(data))

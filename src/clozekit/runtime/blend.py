@@ -1,4 +1,4 @@
-"""The default method, once fitted: rows → views → head → reranker."""
+"""The default method, once fitted: rows → views → head → reranker. A cascade spares sure rows some views."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -80,6 +80,8 @@ def margins(logits: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Blend:
+    """The default method's `Network`."""
+
     views: Sequence[FittedView]
     head: Callable[[Sequence[Floats]], Floats]
     reranker: Reranker | None = None
@@ -90,32 +92,33 @@ class Blend:
         logits, vectors = [], []
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             chunk = rows[start : start + _ROWS_AT_ONCE]
-            outputs = self._read_in_cascade(chunk, self.cascade) if self.cascade else self._read_all(chunk)
-            logits.append(self.reranked(chunk, outputs.logits))
-            vectors.append(outputs.vectors)
+            outputs = self.outputs(chunk)
+            logits.append(outputs.logits)
+            vectors.append(outputs.vectors if with_vectors else [])
             advance(len(chunk))
         return Outputs(np.concatenate(logits), [np.concatenate(each) for each in zip(*vectors, strict=True)])
+
+    def outputs(self, rows: Sequence[Row], at_hand: Sequence[Floats] | None = None) -> Outputs:
+        """Return what `read` does, for one chunk. `at_hand` has the rows' vectors, if they are known."""
+        known = dict(enumerate(at_hand or ()))
+
+        def vectors(view: int, positions: NDArray[np.intp]) -> Floats:
+            if view in known:
+                return known[view][positions]
+            return self.view_vectors(view, [rows[row] for row in positions])
+
+        def full_logits(positions: NDArray[np.intp]) -> Floats:
+            return self.head([vectors(view, positions) for view in range(len(self.views))])
+
+        every_row, cascade = np.arange(len(rows)), self.cascade
+        first_views = [cascade.view] if cascade else range(len(self.views))
+        known |= {view: vectors(view, every_row) for view in first_views}
+        first = [known[view] for view in first_views]
+        logits = cascade.refined(cascade.head(first), full_logits) if cascade else self.head(first)
+        return Outputs(self.reranked(rows, logits), first)
 
     def view_vectors(self, view: int, rows: Sequence[Row]) -> Floats:
         return self.views[view].transform(rows)
 
     def reranked(self, rows: Sequence[Row], logits: Floats) -> Floats:
         return self.reranker(rows, logits) if self.reranker else logits
-
-    def _read_all(self, rows: Sequence[Row]) -> Outputs:
-        vectors = [self.view_vectors(view, rows) for view in range(len(self.views))]
-        return Outputs(self.head(vectors), vectors)
-
-    def _read_in_cascade(self, rows: Sequence[Row], cascade: Cascade) -> Outputs:
-        first = self.view_vectors(cascade.view, rows)
-
-        def full_logits(unsure: NDArray[np.intp]) -> Floats:
-            texts = [rows[row] for row in unsure]
-            return self.head(
-                [
-                    first[unsure] if view == cascade.view else self.view_vectors(view, texts)
-                    for view in range(len(self.views))
-                ]
-            )
-
-        return Outputs(cascade.refined(cascade.head([first]), full_logits), [first])

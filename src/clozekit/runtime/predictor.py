@@ -39,7 +39,7 @@ def no_progress(rows: int) -> None:
 class Outputs(NamedTuple):
     logits: Floats
     vectors: list[Floats]
-    """What novelty is judged by: an array for each of the network's views. It may have none."""
+    """What novelty is judged by: an array for each view that reads every row. It may have none."""
 
 
 class Network(Protocol):

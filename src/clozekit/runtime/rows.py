@@ -18,6 +18,7 @@ CLOSING_PUNCTUATION = ".,;:!?\u2026\u3001\u3002\uff0c\uff1b\uff1a\uff01\uff1f"
 
 # Far above what real text has. Cutting here first makes a huge text as cheap as a long one.
 _MOST_CHARACTERS_PER_TOKEN = 32
+_CHARACTERS_FOR_CASE = 1000
 CHARACTERS_AT_ONCE = 2**17
 """Tokenising or hashing takes a hundred times a text's size, so it is done for this much at a time."""
 
@@ -140,9 +141,11 @@ class RowTokenizer:
             encoded.append([self._assemble(window, was_cut) for window in windows])
         return encoded
 
-    def _prepared(self, text: str, most_characters: int) -> str:
-        text = _cut(text, most_characters, self.keeps_end)
+    def folded(self, text: str) -> str:
         return text.capitalize() if self.folds_capitals and _is_in_capitals(text) else text
+
+    def _prepared(self, text: str, most_characters: int) -> str:
+        return self.folded(_cut(text, most_characters, self.keeps_end))
 
     def _assemble(self, texts: list[list[int]], truncated: bool) -> Encoded:
         remaining = iter(texts)
@@ -163,8 +166,9 @@ def _tidy(text: str, field: Field) -> str:
 
 
 def _is_in_capitals(text: str) -> bool:
-    """A link or a user's name may be in lower case even so."""
-    return sum(map(str.isupper, text)) > 2 * sum(map(str.islower, text))
+    """Whether over two thirds of its letters are, since a link or a user's name may be in lower case."""
+    start = text[:_CHARACTERS_FOR_CASE]
+    return 3 * sum(map(str.isupper, start)) > 2 * sum(map(str.isalpha, start))
 
 
 def _cut(text: Text, length: int, keeps_end: bool) -> Text:

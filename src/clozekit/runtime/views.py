@@ -52,7 +52,7 @@ class Embedding:
         return [[(self.prompted(text),) for text in texts] for texts in zip(*rows, strict=True)]
 
     def prompted(self, text: str) -> str:
-        text = self.prompt + text.strip()
+        text = self.prompt + self.reader.tokenizer.folded(text.strip())
         return text.lower() if self.lower_case else text
 
 

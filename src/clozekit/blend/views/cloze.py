@@ -42,6 +42,8 @@ class ClozeView(View):
     model: str | os.PathLike[str]
     frozen: bool = False
 
+    is_pretrained = True
+
     def fit(self, task: Task) -> Self:
         classes = task.classes.tolist()
         load = partial(task.load, self.model)

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from clozekit.blend.views.description import describe
 from clozekit.blend.views.pooling import apply_layer, pool
 from clozekit.blend.views.reuse import cached_encoder, frozen_backbone
+from clozekit.blend.views.sentence_transformers import describe
 from clozekit.blend.views.tuning import tune_upper_third
 from clozekit.blend.views.view import Tuned, View
 from clozekit.data.examples import Examples, Row, digest
@@ -55,6 +55,7 @@ class EmbeddingView(View):
     frozen: bool = False
     lower_layer: bool = False
 
+    is_pretrained = True
     keeps_end_ = folds_capitals_ = False  # For a view that was saved without them.
 
     def fit(self, task: Task) -> Self:

@@ -12,6 +12,7 @@ from clozekit.blend.views.reuse import cached_encoder, frozen_backbone
 from clozekit.blend.views.view import View
 from clozekit.data.examples import Row
 from clozekit.errors import InputError
+from clozekit.models import known
 from clozekit.models.backbone import Backbone
 from clozekit.models.batch import Batch
 from clozekit.models.checkpoint import entailment_index, load_sequence_classifier
@@ -36,7 +37,7 @@ class EntailmentView(View):
         What it judges, with a class's name in the place of "{}".
     """
 
-    model: str | os.PathLike[str] = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+    model: str | os.PathLike[str] = known.DEBERTA
     hypothesis: str = "This text is about {}."
 
     def fit(self, task: Task) -> Self:

@@ -18,7 +18,7 @@ from clozekit.runtime.encoder import window_means
 from clozekit.runtime.tokens import Encoded
 from clozekit.templates.pattern import Pattern
 
-Reader = Callable[[Backbone, Batch], Tensor]
+ReadBatch = Callable[[Backbone, Batch], Tensor]
 """How a view gets its vectors from a model."""
 
 _TEMPERATURE = 0.1
@@ -34,7 +34,7 @@ class PrototypeNetwork(TrainableNetwork):
     """
 
     def __init__(
-        self, backbone: Backbone, read: Reader, start: Tensor, examples: Labelled, classes: int
+        self, backbone: Backbone, read: ReadBatch, start: Tensor, examples: Labelled, classes: int
     ) -> None:
         super().__init__(backbone)
         self.read, self.centre = read, start.mean(0)
@@ -49,7 +49,7 @@ class PrototypeNetwork(TrainableNetwork):
 
 def tune_upper_third(
     backbone: Backbone,
-    read: Reader,
+    read: ReadBatch,
     pattern: Pattern,
     task: Task,
     examples: Examples,

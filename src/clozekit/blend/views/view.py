@@ -40,6 +40,8 @@ class View(BaseEstimator):
 
     revision = 1
     name_trust = NameTrust()
+    is_pretrained = False
+    """Whether it is a pretrained model's vector for the text, in which distances mean something."""
 
     def fit(self, task: Task) -> Self:
         """Load models, and learn whatever `transform` needs. By default there is nothing to do.

@@ -14,7 +14,7 @@ from clozekit.data.audit import audit_mask
 from clozekit.data.examples import Examples
 from clozekit.data.inputs import Texts
 from clozekit.data.splits import independent
-from clozekit.deploy.students.training_set import SoftLabelled, TrainingSet, checked_training_set
+from clozekit.deploy.students.training_set import SoftLabelled, StudentData, checked_training_set
 from clozekit.methods.base import novelty
 from clozekit.methods.base.accuracy import HeldOut, State, student_evidence
 from clozekit.methods.base.classifier import Classifier
@@ -33,12 +33,12 @@ class Student(Classifier):
 
     accepts_multi_label: ClassVar[bool] = True
 
-    def check_input(self, X: Texts, y: Any = None, teacher: Any = None) -> TrainingSet:
+    def check_input(self, X: Texts, y: Any = None, teacher: Any = None) -> StudentData:
         """Check the settings and the arguments of `fit`, as far as can be done without loading weights."""
         return checked_training_set(self, X, y, teacher)
 
     @contextmanager
-    def learning(self, data: TrainingSet) -> Iterator[Objective]:
+    def learning(self, data: StudentData) -> Iterator[Objective]:
         """`fitting`, for a student. It takes its texts, and gives its answers, in the teacher's form."""
         with self.fitting(data.task):
             self.multi_label_ = data.teacher.multi_label
@@ -48,7 +48,7 @@ class Student(Classifier):
 
     def judge(
         self,
-        data: TrainingSet,
+        data: StudentData,
         trained: SoftLabelled,
         held_out: SoftLabelled,
         logits: Tensor,
@@ -64,7 +64,7 @@ class Student(Classifier):
         }
         self.review_ = self._fit_review(data, trained, held_out)
 
-    def _fit_review(self, data: TrainingSet, trained: SoftLabelled, held_out: SoftLabelled) -> State:
+    def _fit_review(self, data: StudentData, trained: SoftLabelled, held_out: SoftLabelled) -> State:
         task, multi_label = data.task, self.multi_label_
         is_other = novelty.other_classes(task.classes.tolist(), multi_label)
 
@@ -82,7 +82,7 @@ class Student(Classifier):
 
 
 def _accuracy_test(
-    data: TrainingSet, trained: SoftLabelled, held_out: SoftLabelled, probabilities: NDArray[np.float64]
+    data: StudentData, trained: SoftLabelled, held_out: SoftLabelled, probabilities: NDArray[np.float64]
 ) -> AccuracyTest:
     """Test by the held-out rows' true labels if half have one, and else by what tested the teacher."""
     multi_label, labelled = data.teacher.multi_label, data.task.examples

@@ -9,7 +9,7 @@ from clozekit import progress
 from clozekit.data.inputs import Texts
 from clozekit.deploy.students.base import Student
 from clozekit.deploy.students.logistic import fit_logistic, fit_temperature
-from clozekit.deploy.students.training_set import SoftLabelled, TrainingSet
+from clozekit.deploy.students.training_set import SoftLabelled, StudentData
 from clozekit.methods.base.settings import number
 from clozekit.models.backbone import Backbone
 from clozekit.models.checkpoint import load_with_new_head
@@ -57,7 +57,7 @@ class EncoderStudent(Student):
     def restore_network(self, state: dict[str, Any]) -> SequenceClassifier:
         return SequenceClassifier(state["backbone"], state["pattern"]).eval()
 
-    def _new_network(self, data: TrainingSet) -> SequenceClassifier:
+    def _new_network(self, data: StudentData) -> SequenceClassifier:
         task, names = data.task, [str(label) for label in self.classes_.tolist()]
         backbone = Backbone(*load_with_new_head(self.model, names, self.multi_label_), task.hardware)
         pattern = replace(task, max_windows=int(self.max_windows)).pattern(backbone)

@@ -109,7 +109,7 @@ _MOST_HELD_OUT = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class TrainingSet:
+class StudentData:
     """The task's `examples` are the texts that have a true label, and its `unlabelled` the others."""
 
     task: Task
@@ -143,7 +143,7 @@ class SoftLabelled:
     has_label: Tensor
 
 
-def checked_training_set(student: Any, X: Texts, y: Any, classifier: Any) -> TrainingSet:
+def checked_training_set(student: Any, X: Texts, y: Any, classifier: Any) -> StudentData:
     """No weights load here, and the teacher does not read the texts yet."""
     if classifier is None:
         raise InputError("A student learns from a teacher. Fit another method, and then distill that.")
@@ -170,7 +170,7 @@ def checked_training_set(student: Any, X: Texts, y: Any, classifier: Any) -> Tra
         seed=int(check_random_state(student.random_state).randint(2**31)),
     )
     embedder_config(student.model)
-    return TrainingSet(task, teacher)
+    return StudentData(task, teacher)
 
 
 def _check_enough(texts: int, classes: int) -> None:

@@ -1,6 +1,6 @@
 """A sheet's texts as frozen vectors in memory, so that a new label costs only a new head."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,18 +11,17 @@ from sklearn.base import clone
 
 from clozekit import progress
 from clozekit.blend.classifier import FewShotClassifier
+from clozekit.blend.long_texts import BRIEF_TOKENS
 from clozekit.blend.network import read_rows
-from clozekit.blend.presets import choose_language, choose_views, may_read_embedder_alone
+from clozekit.blend.presets import allows_cascade, choose_language, choose_views, may_read_briefly
 from clozekit.blend.settings import AUTO
-from clozekit.blend.views.cloze import ClozeView
 from clozekit.blend.views.embedding import EmbeddingView
 from clozekit.blend.views.entailment import EntailmentView
-from clozekit.blend.views.view import row_vectors
-from clozekit.blend.windows import BRIEF_TOKENS
 from clozekit.data.examples import Examples, Row
 from clozekit.data.inputs import as_rows
 from clozekit.evaluation.adapter import labels_for
 from clozekit.evaluation.suggest.herding import herd, uncertainties
+from clozekit.labels import matching_class
 from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.encoder import Floats
 
@@ -51,20 +50,20 @@ class Pool:
         self.estimator = clone(estimator).set_params(effort="quick", language=language)
         self._fields = fields
         # Choosing rows takes a vector for every one, so it spares the masked LM and long texts' middles.
-        self._savings: dict[str, int | None] = {}
-        if may_read_embedder_alone(estimator, language, fields):
-            self._savings["model"] = None
-        if len(fields) == 1 and not estimator.max_windows:
-            self._savings |= {"max_windows": 1, "max_length": min(estimator.max_length, BRIEF_TOKENS)}
+        self._cheaper_settings: dict[str, int | None] = {}
+        if allows_cascade(estimator, language, fields):
+            self._cheaper_settings["model"] = None
+        if len(fields) == 1 and may_read_briefly(estimator):
+            self._cheaper_settings |= {"max_windows": 1, "max_length": BRIEF_TOKENS}
         # Frozen models' vectors do not depend on the classes, which may not be known yet. So any two will do.
         blank = clone(self.estimator).set_params(
-            labels=["yes", "no"], verbalizer=None, class_weight=None, extra_views=(), **self._savings
+            labels=["yes", "no"], verbalizer=None, class_weight=None, extra_views=(), **self._cheaper_settings
         )
         if estimator.views != AUTO:
             views = choose_views(estimator, language)
-            blank.views = [view for view in views if isinstance(view, ClozeView | EmbeddingView)]
+            blank.views = [view for view in views if view.is_pretrained]
             others = [
-                view for view in views if not isinstance(view, ClozeView | EmbeddingView | EntailmentView)
+                view for view in views if not view.is_pretrained and not isinstance(view, EntailmentView)
             ]
             self.estimator.set_params(views=blank.views, extra_views=others)
         elif estimator.entailment != AUTO:
@@ -81,9 +80,10 @@ class Pool:
                 self._vectors.update(zip(chunk, zip(*views, strict=True), strict=True))
 
     def embeddings(self, rows: Sequence[Row]) -> Floats:
-        """Return the rows' vectors in the last frozen view, which is the embedder's if there is one."""
+        """Return the rows' vectors in the embedder's view, or with no embedder in the first."""
         self.read(rows)
-        return np.stack([self._vectors[row][-1] for row in rows])
+        view = int(np.argmax([isinstance(each, EmbeddingView) for each in self._reader.network_.views]))
+        return np.stack([self._vectors[row][view] for row in rows])
 
     def suggest(self, examples: Examples, candidates: list[Row], count: int) -> Suggestions:
         """`examples` are the labelled rows, of which there may be none."""
@@ -100,7 +100,13 @@ class Pool:
 
     def _fit(self, examples: Examples, candidates: list[Row]) -> FewShotClassifier | None:
         """None if it would have fewer than two classes to tell apart."""
-        estimator, classes = clone(self.estimator).set_params(**self._savings), list(examples.counts())
+        estimator, classes = (
+            clone(self.estimator).set_params(**self._cheaper_settings),
+            list(examples.counts()),
+        )
+        if estimator.labels is None and isinstance(weights := estimator.class_weight, Mapping):
+            # Early in the labelling, a class that has a weight may not have turned up yet.
+            estimator.class_weight = {label: weights[label] for label in matching_class(weights, classes)}
         has_names = estimator.labels is not None and not examples.is_multi_label
         texts = candidates[: max(0, _TEXTS_FOR_NAMES - len(examples))] if has_names else []
         if len(classes) > 1 or (classes and has_names):
@@ -110,9 +116,8 @@ class Pool:
 
     def _probabilities(self, fitted: Any, rows: list[Row], views: list[Floats]) -> NDArray[np.float64]:
         """A view after the frozen models, such as that of n-grams, changes with each fit."""
-        vectors = [view[: len(rows)] for view in views]
-        vectors += [row_vectors(view, self._as_read(rows)) for view in fitted.network_.views[len(views) :]]
-        return probabilities_from(fitted.network_.head(vectors), fitted.multi_label_)
+        outputs = fitted.network_.outputs(self._as_read(rows), [view[: len(rows)] for view in views])
+        return probabilities_from(outputs.logits, fitted.multi_label_)
 
     def _as_read(self, rows: Sequence[Row]) -> list[Row]:
         """A template may leave some of the columns out."""

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone
 
 from clozekit.blend.fit import encode, fit_supervised
@@ -10,6 +12,7 @@ from clozekit.blend.left_out import LeftOut, clearly_better
 from clozekit.blend.training_set import TrainingSet
 from clozekit.blend.views.embedding import EmbeddingView
 from clozekit.blend.views.view import View
+from clozekit.data.examples import Row
 from clozekit.data.splits import stratified_sample
 from clozekit.models.task import Task
 from clozekit.progress import log
@@ -20,24 +23,31 @@ _LONG_CHARACTERS, _LEAST_LONG_SHARE = 1000, 0.1
 _MOST_TRIAL_ROWS = 200
 
 
-def brief_unless_more_helps(task: Task, views: list[View]) -> Task:
+def choose_reading_length(task: Task, views: list[View]) -> Task:
     """Return the task with one short window for each text, unless its labelled rows show a gain from more."""
-    rows = task.rows + task.unlabelled
     embedder = next((view for view in views if isinstance(view, EmbeddingView)), None)
-    are_long = sum(len(row[0]) > _LONG_CHARACTERS for row in rows) >= _LEAST_LONG_SHARE * len(rows)
+    has_long_texts = _are_long(task.rows + task.unlabelled).mean() >= _LEAST_LONG_SHARE
     # Any one sentence may decide a pair's label, or one of a row's several.
-    if not embedder or not are_long or len(task.fields) > 1 or task.examples.is_multi_label:
+    if not embedder or not has_long_texts or len(task.fields) > 1 or task.examples.is_multi_label:
         return task
     brief = replace(task, max_length=min(task.max_length, BRIEF_TOKENS), max_windows=1)
-    briefly = _trial(brief, embedder)
-    wholly = briefly and _trial(task, embedder)
-    if briefly and wholly and clearly_better(wholly.logits, briefly.logits, wholly.targets):
+    if _long_rows_gain(_trial(task, embedder), _trial(brief, embedder)):
         return task
     log.warning(
         "Reading only the start and the end of long texts, since no labelled rows show that the rest helps. "
         f"The setting max_windows={MOST_WINDOWS} reads more."
     )
     return brief
+
+
+def _are_long(rows: list[Row]) -> NDArray[np.bool_]:
+    return np.array([len(row[0]) > _LONG_CHARACTERS for row in rows])
+
+
+def _long_rows_gain(whole: LeftOut | None, brief: LeftOut | None) -> bool:
+    if not whole or not brief or not (are_long := _are_long(whole.examples.rows)).any():
+        return False
+    return clearly_better(whole.logits[are_long], brief.logits[are_long], whole.targets[are_long])
 
 
 def _trial(task: Task, embedder: EmbeddingView) -> LeftOut | None:
