@@ -30,6 +30,14 @@ def test_a_model_and_its_export_still_answer_and_review(kind, sample):
 MODEL_3 = ["model-3/default", "model-3/multi-label", "model-3/dart", "model-3/student", "model-3/static"]
 
 
+@pytest.mark.parametrize("kind", ["model-3", "export-2"])
+def test_a_cascade_that_keeps_a_texts_end_and_folds_its_capitals_still_answers(kind):
+    stored = json.loads((SAMPLES / "model-3/cascade.json").read_text())
+    loaded = clozekit.load(SAMPLES / kind / "cascade", precision="fp32")
+    np.testing.assert_allclose(loaded.predict_proba(stored["texts"]), stored["probabilities"], atol=1e-3)
+    np.testing.assert_allclose(loaded.novelty(stored["texts"]), stored["novelty"], atol=1e-2)
+
+
 @pytest.mark.parametrize("sample", [*MODEL_3, "export-2/default"])
 def test_todays_formats_answer_and_review(sample):
     stored = json.loads((SAMPLES / "model-3/expected.json").read_text())

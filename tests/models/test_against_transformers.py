@@ -149,7 +149,7 @@ def test_final_weights_match_whatever_the_lengths_of_earlier_passes(kind, hardwa
             torch.testing.assert_close(ours, reference, atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["bert", "mpnet", "electra"])
+@pytest.mark.parametrize("kind", ["bert", "mpnet"])
 @torch.no_grad()
 def test_the_lower_layer_is_the_one_below_the_upper_third(kind):
     tokenizer = tiny.byte_tokenizer()

@@ -69,7 +69,7 @@ class ForwardPass:
         raise NotImplementedError
 
     def lower_and_last_states(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Every token's states after the `lower_layers`, and after the last. `batch` must want them all."""
+        """Every token's states after the `lower_layers`, and after the last. For the fast path alone."""
         raise NotImplementedError
 
     @property

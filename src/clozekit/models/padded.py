@@ -35,11 +35,6 @@ class PaddedForwardPass(ForwardPass):
         with HOOKS, self._embedding_as(batch, vectors):
             return self.model.base_model(**self._inputs(batch))[0][_places(batch, batch.wanted)]
 
-    def lower_and_last_states(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        outputs = self.model.base_model(**self._inputs(batch), output_hidden_states=True)
-        places = _places(batch, batch.wanted)
-        return outputs.hidden_states[self.lower_layers][places], outputs[0][places]
-
     def features(self, batch: Batch, vectors: Tensor | None) -> Tensor:
         """What the output embeddings are applied to. With no plain decoder, the logits themselves."""
         inputs, wanted = self._inputs(batch), _places(batch, batch.wanted)

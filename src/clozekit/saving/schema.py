@@ -43,6 +43,7 @@ _VIEWS: dict[type[View], Names] = {
         "embedder": "embedder_",
         "prompt": "prompt_",
         "lower_case": "lower_case_",
+        "has_lower_layer": "has_lower_layer_",
         "pooling": "pooling_",
         "skipped_tokens": "skipped_tokens_",
         "layers": "layers_",

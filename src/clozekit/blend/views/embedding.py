@@ -22,6 +22,7 @@ from clozekit.data.examples import Examples, Row, digest
 from clozekit.models.backbone import Backbone
 from clozekit.models.batch import Batch
 from clozekit.models.checkpoint import explained, load_embedder
+from clozekit.models.fast.architectures import is_known
 from clozekit.models.hub import find_weights, is_folder, model_revision
 from clozekit.models.known import known_prompt
 from clozekit.models.task import Task
@@ -47,7 +48,7 @@ class EmbeddingView(View):
         Never tune it. Otherwise it is tuned unless the effort is "quick".
     lower_layer : bool, default=False
         Add the mean of the layer two thirds of the way up. It keeps more of a text's form, such as whether it
-        asks or complains, than the last layer does.
+        asks or complains, than the last layer does. A model off the fast path does without.
     """
 
     model: str | os.PathLike[str]
@@ -56,7 +57,7 @@ class EmbeddingView(View):
     lower_layer: bool = False
 
     is_pretrained = True
-    keeps_end_ = folds_capitals_ = False  # For a view that was saved without them.
+    keeps_end_ = folds_capitals_ = has_lower_layer_ = False  # For a view that was saved without them.
 
     def fit(self, task: Task) -> Self:
         description = describe(self.model)
@@ -71,6 +72,7 @@ class EmbeddingView(View):
         self.prompt_ = (
             (description.prompt or known_prompt(self.model)) if self.prompt is None else self.prompt
         )
+        self.has_lower_layer_ = self.lower_layer and is_known(self.embedder_.model)
         self.lower_case_ = description.lower_case
         self.pooling_ = description.pooling
         self.max_length_, self.max_windows_ = task.max_length, task.max_windows
@@ -88,7 +90,7 @@ class EmbeddingView(View):
         if not self.names_:
             return None
         vectors = self.transform([(name,) for name in self.names_])
-        if self.lower_layer:  # That layer shows a name to be a noun, and says little of its topic.
+        if self.has_lower_layer_:  # That layer shows a name to be a noun, and says little of its topic.
             vectors[:, -self.embedder_.model.config.hidden_size :] = 0
         return vectors
 
@@ -132,12 +134,12 @@ class EmbeddingView(View):
         def embed(batch: Batch) -> Tensor:
             return self._read(self.embedder_, batch)
 
-        encoder = cached_encoder(self.embedder_, "vectors", embed, f"{self.lower_layer=}")
+        encoder = cached_encoder(self.embedder_, "vectors", embed, f"{self.has_lower_layer_=}")
         reader = Reader(self.pattern.row_tokenizer, encoder)
         return Embedding(reader, self.prompt_, self.lower_case_)
 
     def _read(self, backbone: Backbone, batch: Batch) -> Tensor:
-        if not self.lower_layer:
+        if not self.has_lower_layer_:
             return self._sentence_embeddings(backbone.token_states(batch))
         lower, last = backbone.lower_and_last_states(batch)
         means = F.normalize(torch.stack([states.mean(0) for states in lower]), dim=1)

@@ -46,7 +46,7 @@ def _embedding(view: EmbeddingView, name: str, writer: Writer) -> State:
         vectors = pooled(encoder, encoder.token_states(), view.pooling_, view.skipped_tokens_)
         for layer in view.layers_:
             vectors = through_layer(layer, vectors)
-        if not view.lower_layer:
+        if not view.has_lower_layer_:
             return {"vectors": vectors.normalised()}
         means = pooled(encoder, encoder.lower_states(), ["mean"])
         return {"vectors": encoder.graph.concat([vectors.normalised(), means.normalised()]).normalised()}
