@@ -55,10 +55,13 @@ def _typical_rows(
         return References.of(vectors, classes[rows], [texts[row] for row in rows])
 
     references = references_of(supervised, guesses)
-    before = references_of(tuning, guesses[:0]) if tuning else references
-    # Tuned rows sit closer to their classes than new rows will, so distances come from before the tuning.
-    # It also moves all texts apart, which would make many ordinary rows look novel.
-    distances = novelty.typical_distances(before) * _spread(references) / _spread(before)
+    distances = novelty.typical_distances(references)
+    if tuning:
+        # Tuned rows are closer to their classes than new rows will be. Before the tuning they were further,
+        # once that is scaled to the new spread. Together the two stand for new rows, easy and hard.
+        before = references_of(tuning, guesses[:0])
+        scaled = novelty.typical_distances(before) * _spread(references) / _spread(before)
+        distances = np.concatenate([distances, scaled])
     gibberish = [row_vectors(views[view], gibberish_rows(task)) for view in used]
     # A cascade gives the vectors of its first view alone.
     return TypicalRows(references, distances, [0] if blend.cascade else used, gibberish)

@@ -83,16 +83,16 @@ def suggest(
     if not isinstance(audit_share, Real) or not 0 <= audit_share <= 1:
         raise InputError(f"audit_share must be from 0 to 1, not {audit_share!r}.")
     classifier = FewShotClassifier() if classifier is None else classifier
-    is_fitted = _is_fitted(classifier)
+    is_fitted = has_been_fitted(classifier)
     if not is_fitted and not isinstance(classifier, FewShotClassifier):
         raise InputError(f"classifier must be fitted, or a FewShotClassifier. Got {classifier!r:.60}.")
-    fields, rows = _fields_and_rows(texts, classifier, is_fitted)
+    fields, rows = fields_and_rows(texts, classifier, is_fitted)
     labels = {
-        position: label for position, label in _labels(y, len(rows)).items() if _has_text(rows[position])
+        position: label for position, label in _labels(y, len(rows)).items() if has_text(rows[position])
     }
     examples = Examples(fields, [rows[position] for position in labels], list(labels.values()))
 
-    first = {text_id(row): position for position, row in reversed(list(enumerate(rows))) if _has_text(row)}
+    first = {text_id(row): position for position, row in reversed(list(enumerate(rows))) if has_text(row)}
     # Ids are hashes, so their order is a shuffle that stays the same as rows are labelled or moved.
     open_ids = sorted(first.keys() - set(map(text_id, examples.rows)))
     turns = audit_turns(len(examples), min(n, len(open_ids)), audit_share)
@@ -109,14 +109,14 @@ def _pick(classifier: Any, examples: Examples, candidates: list[Row], count: int
     if not count:
         return []
     with reusing_features():
-        if not _is_fitted(classifier):
+        if not has_been_fitted(classifier):
             pool = Pool(classifier, examples.fields, candidates + examples.rows)
             return pool.suggest(examples, candidates, count).positions
         views, uncertainty = _as_seen_by(classifier, examples.fields, candidates + examples.rows)
         return herd(views, uncertainty[: len(candidates)], count)
 
 
-def _is_fitted(classifier: Any) -> bool:
+def has_been_fitted(classifier: Any) -> bool:
     if not hasattr(classifier, "__sklearn_tags__"):  # It cannot be asked, so it is taken at its word.
         return hasattr(classifier, "predict")
     try:
@@ -126,7 +126,7 @@ def _is_fitted(classifier: Any) -> bool:
     return True
 
 
-def _fields_and_rows(texts: Any, classifier: Any, is_fitted: bool) -> tuple[tuple[str, ...], list[Row]]:
+def fields_and_rows(texts: Any, classifier: Any, is_fitted: bool) -> tuple[tuple[str, ...], list[Row]]:
     """A missing text becomes an empty one, since a sheet often has some."""
     texts = with_joined_columns(texts, getattr(classifier, "joined_columns_", ()))
     table = as_table(texts, "texts")
@@ -139,7 +139,7 @@ def _fields_and_rows(texts: Any, classifier: Any, is_fitted: bool) -> tuple[tupl
     return fields, as_rows(table, fields, "texts")
 
 
-def _has_text(row: Row) -> bool:
+def has_text(row: Row) -> bool:
     return all(text.strip() for text in row)
 
 

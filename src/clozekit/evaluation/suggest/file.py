@@ -31,7 +31,7 @@ def suggest_file(
     """Returns whether each chosen row is an audit row. With `keep_all`, the file's other rows follow them."""
     check_target(out, source)
     sheet = read_sheet(source, options)
-    _check_no_labels_are_lost(out, sheet.options, set(sheet.labels_by_text()))
+    check_no_labels_are_lost(out, sheet.options, set(sheet.labels_by_text()))
     # A cell that the format cannot hold should show before the models run.
     prepared_for(sheet.with_labels(sheet.labels, out), out)
 
@@ -56,7 +56,7 @@ def suggest_file(
     return are_audit
 
 
-def _check_no_labels_are_lost(out: Path, options: ReadOptions, known: set[str]) -> None:
+def check_no_labels_are_lost(out: Path, options: ReadOptions, known: set[str]) -> None:
     """`out` is made to be labelled by hand, so running the same command twice must not erase that work."""
     try:
         labelled = read_sheet(out, options).labels_by_text() if out.exists() else {}

@@ -80,10 +80,14 @@ class Pool:
                 self._vectors.update(zip(chunk, zip(*views, strict=True), strict=True))
 
     def embeddings(self, rows: Sequence[Row]) -> Floats:
-        """Return the rows' vectors in the embedder's view, or with no embedder in the first."""
+        """Return the rows' sentence embeddings, or with no embedder their vectors in the first view."""
         self.read(rows)
-        view = int(np.argmax([isinstance(each, EmbeddingView) for each in self._reader.network_.views]))
-        return np.stack([self._vectors[row][view] for row in rows])
+        views = self._reader.network_.views
+        number = int(np.argmax([isinstance(view, EmbeddingView) for view in views]))
+        vectors, view = np.stack([self._vectors[row][number] for row in rows]), views[number]
+        if isinstance(view, EmbeddingView) and view.has_lower_layer_:  # That layer groups texts by form.
+            return vectors[:, : -view.embedder_.model.config.hidden_size]
+        return vectors
 
     def suggest(self, examples: Examples, candidates: list[Row], count: int) -> Suggestions:
         """`examples` are the labelled rows, of which there may be none."""

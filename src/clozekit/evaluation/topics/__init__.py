@@ -17,7 +17,7 @@ from clozekit.blend.views.embedding import EmbeddingView
 from clozekit.blend.views.reuse import reusing_features
 from clozekit.data.examples import Row, text_id
 from clozekit.errors import InputError
-from clozekit.evaluation.suggest import _fields_and_rows, _has_text, _is_fitted
+from clozekit.evaluation.suggest import fields_and_rows, has_been_fitted, has_text
 from clozekit.evaluation.suggest.pool import Pool
 from clozekit.evaluation.topics import new
 from clozekit.evaluation.topics.clustering import MOST_NODES, NONE, Clusters, NeighbourGraph
@@ -84,13 +84,13 @@ def topics(texts: Any, n: int | None = None, classifier: Any = None) -> Topics:
     if n is not None and (not isinstance(n, Integral) or isinstance(n, bool) or n < 1):
         raise InputError(f"n must be a whole number, at least 1, not {n!r}.")
     classifier = FewShotClassifier() if classifier is None else classifier
-    is_fitted = _is_fitted(classifier)
+    is_fitted = has_been_fitted(classifier)
     if not isinstance(classifier, Predictor if is_fitted else FewShotClassifier):
         raise InputError(
             f"classifier must be a fitted clozekit model, or a FewShotClassifier. Got {classifier!r:.60}."
         )
-    fields, rows = _fields_and_rows(texts, classifier, is_fitted)
-    ids = [text_id(row) if _has_text(row) else None for row in rows]
+    fields, rows = fields_and_rows(texts, classifier, is_fitted)
+    ids = [text_id(row) if has_text(row) else None for row in rows]
     # Ids are hashes, so their order is a shuffle that does not depend on the sheet's.
     first = dict(sorted({key: row for key, row in zip(ids[::-1], rows[::-1], strict=True) if key}.items()))
     if len(first) < max(2, n or 0):
@@ -114,9 +114,7 @@ def topics(texts: Any, n: int | None = None, classifier: Any = None) -> Topics:
 
 def pool_topics(pool: Pool, rows: list[Row], copies: Sequence[int], n: int | None = None) -> Topics:
     """Return the topics of different `rows` in a random order, each of which stands for some `copies`."""
-    vectors, view = pool.embeddings(rows), pool._reader.network_.views[-1]
-    if isinstance(view, EmbeddingView) and view.lower_layer:  # That layer groups texts by their form.
-        vectors = vectors[:, : -view.embedder_.model.config.hidden_size]
+    vectors = pool.embeddings(rows)
     graph = NeighbourGraph.of(vectors, [" ".join(row)[:_MOST_CHARACTERS] for row in rows[:MOST_NODES]])
     clusters = graph.extended(graph.clusters(np.ones(len(graph.nodes), bool), n), vectors)
     return _described(graph, _ranked(clusters, pd.Series(copies).groupby(clusters).sum()), rows, copies)
