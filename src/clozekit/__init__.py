@@ -1,4 +1,4 @@
-"""Few-shot text classification with masked language models."""
+"""Few-shot text classification with pretrained language models."""
 
 import lazy_loader
 

@@ -36,7 +36,7 @@ COMMANDS = [
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
-        help="Few-shot text classification with masked language models.",
+        help="Few-shot text classification with pretrained language models.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -12,7 +12,7 @@ from sklearn.preprocessing import minmax_scale
 from clozekit import atomic
 from clozekit.deploy.predict import Source, open_source
 from clozekit.errors import InputError
-from clozekit.evaluation.suggest.file import _check_no_labels_are_lost
+from clozekit.evaluation.suggest.file import check_no_labels_are_lost
 from clozekit.evaluation.topics import Topics, topics
 from clozekit.evaluation.topics.clustering import NONE
 from clozekit.io.annotated_rows import write_sheet
@@ -41,7 +41,7 @@ def topics_file(
     with open_source(path, options, sheet, load) as source:
         if sheet and sheet.exists():
             known = read_sheet(path, options).labels_by_text() if source.label_columns else {}
-            _check_no_labels_are_lost(sheet, options, set(known))
+            check_no_labels_are_lost(sheet, options, set(known))
         log.info(f"{source.table.name}: {source.texts}.")
         rows = {number: source.texts.read(number, cells) for number, cells in source.texts.table.rows()}
         fields = getattr(source.model, "fields_", source.texts.fields)

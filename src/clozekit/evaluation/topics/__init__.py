@@ -13,7 +13,6 @@ import pandas as pd
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from clozekit.blend.classifier import FewShotClassifier
-from clozekit.blend.views.embedding import EmbeddingView
 from clozekit.blend.views.reuse import reusing_features
 from clozekit.data.examples import Row, text_id
 from clozekit.errors import InputError
