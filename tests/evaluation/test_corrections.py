@@ -1,14 +1,17 @@
 """`fit` on several sheets, and on predictions with corrections typed in."""
 
 import shutil
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.evaluation.corrections import Sheets
+from clozekit.evaluation.corrections import Sheets, _confidence_error
+from clozekit.io.predicted import Prediction
 from clozekit.io.table import ReadOptions
 
 TEXTS, LABELS = tiny.reviews(40)
@@ -158,3 +161,73 @@ def test_a_row_with_a_label_needs_no_review_unless_all_have_one(predicted, cli):
 
     assert flags(["Positive", None, "urgent"]) == [False, True, True]
     assert flags(["positive"] * 3) == [True] * 3
+
+
+@pytest.mark.parametrize("name", ["true_label", "Corrected prediction", "actual"])
+def test_a_column_with_a_plain_name_may_hold_only_new_classes(predicted, read, name):
+    predicted[name] = pd.Series({0: "mixed", 1: "mixed"})
+    assert labels(read(predicted)) == dict.fromkeys(WEEK[:2], "mixed")
+
+
+def test_a_later_sheets_other_columns_are_no_labels(predicted, read, caplog):
+    first = {"text": ["a", "b"], "category": "web", "label": ["negative", "positive"], "correction": None}
+    expected = {"a": "negative", "b": "positive"}
+    predicted["category"] = ["negative", "web"] * 12
+    assert labels(read(first, predicted[["body", "category"]])) == expected
+    predicted.insert(1, "bot's guess", predicted["prediction"])
+    predicted["correction"] = pd.Series({0: "mixed"})
+    assert labels(read(first, predicted)) == expected | {WEEK[0]: "mixed"}
+    assert 'took no labels from "bot\'s guess"' in caplog.text
+
+
+def test_the_first_sheets_text_columns_are_preferred_and_not_required(read):
+    first = {"subject": ["a", "b"], "body": ["c", "d"], "label": ["x", "y"]}
+    same, other = {"text": ["e"], "subject": ["a"], "body": ["c"], "label": ["y"]}, {"message": ["f"]}
+    other["label"] = ["x"]
+    assert labels(read(first, same, other, text=("body",))) == {"c": "y", "d": "y", "f": "x"}
+    joined = read(first, same, other, text=("subject", "body"), join=True)
+    assert joined.examples.counts() == {"x": 1, "y": 2}
+
+
+@pytest.mark.parametrize("encodings", [("cp1252", "utf-8-sig"), ("utf-8", "cp1252")])
+def test_only_some_sheets_may_need_the_encoding(tmp_path, encodings):
+    paths = [tmp_path / "first.csv", tmp_path / "later.csv"]
+    for path, label, encoding in zip(paths, "xy", encodings, strict=True):
+        path.write_text(f"text,label\nun café,{label}\n", encoding)
+    data = Sheets([str(paths[1])], tmp_path / "v2").read(str(paths[0]), ReadOptions(encoding="cp1252"), True)
+    assert labels(data) == {"un café": "y"}
+
+
+def test_a_version_that_renames_a_class_makes_no_prediction_a_label(predicted, read, model, embedder):
+    sheet = {"text": ["a", "b"], "label": ["x", "y"]}
+    names = {predicted["prediction"][0]: predicted["prediction"][0] + "ish"}
+    clf = clozekit.FewShotClassifier(model, embedder=embedder, effort="quick")
+    clf.fit(TEXTS[:32], [names.get(label, label) for label in LABELS[:32]]).save("renamed")
+    assert labels(read(sheet, predicted, models=["renamed", "v1"])) == {"a": "x", "b": "y"}
+
+
+def test_a_model_is_not_recognised_by_being_as_sure():
+    def error(written, given):
+        answers = SimpleNamespace(confidence=np.array(given))
+        model = SimpleNamespace(fields_=("text",), answer=lambda rows: answers)
+        return _confidence_error(model, [(("a",), Prediction("x", each, True, [])) for each in written])
+
+    assert error([0.9956, 0.9973, 0.9988], [0.9981, 0.9952, 0.9996]) is None
+    assert error([0.9956, 0.9973, 0.9988], [0.99562, 0.99734, 0.99877]) == pytest.approx(1e-4)
+    assert error([0.99, 1.0, 1.0], [0.9944, 0.9973, 0.9988]) == pytest.approx(0.0027)
+
+
+def test_a_named_model_finds_the_corrections_if_every_row_has_a_new_class(predicted, read):
+    kept = predicted.head(3).assign(prediction="mixed")
+    assert labels(read(kept, models=["v1"])) == dict.fromkeys(WEEK[:3], "mixed")
+
+
+@pytest.mark.parametrize(("column", "out"), [("correction", "out.xlsx"), ("label", "out.csv")])
+def test_predicting_again_loses_no_typed_label(predicted, cli, column, out):
+    pd.DataFrame({"text": WEEK[:3], "label": ["positive", None, None]}).to_csv("some.csv", index=False)
+    command = "predict", "v1", "some.csv", "--out", out
+    assert [cli(*command).status for _ in range(2)] == [0, 0]
+    load, save = (pd.read_csv, "to_csv") if out.endswith("csv") else (pd.read_excel, "to_excel")
+    getattr(load(out).assign(**{column: ["positive", "mixed", None]}), save)(out, index=False)
+    assert "labels were typed into it" in cli(*command).err
+    assert load(out)[column][1] == "mixed"

@@ -141,3 +141,10 @@ def test_a_saved_model_and_its_export_agree(cli, week, make, multi_label):
     saved, exported = (cli("topics", "week.csv", "--against", name) for name in ("saved", "exported"))
     assert (saved.status, saved.out) == (0, exported.out)
     assert "positive         50%" in saved.out
+
+
+def test_the_label_column_keeps_its_name_when_the_others_are_taken(cli, model, embedder, tmp_path):
+    sheet, out = tmp_path / "sheet.parquet", tmp_path / "topics.parquet"
+    pd.DataFrame({"text": ["a good film", "a bad film", "a dull plot"], "keywords": "film"}).to_parquet(sheet)
+    cli("topics", sheet, "--out", out, "--model", model, "--embedder", embedder)
+    assert list(pd.read_parquet(out)) == ["text", "keywords", "label", "topic_2", "keywords_2", "row_2"]

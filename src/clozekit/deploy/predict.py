@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from clozekit.io.layout.columns import ColumnFinder
 from clozekit.io.layout.names import LABEL_LISTS, LABELS
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
-from clozekit.io.predicted import class_test
+from clozekit.io.predicted import class_test, has_typed_labels
 from clozekit.io.sources.reading import log_notices, read_examples
 from clozekit.io.table import Cells, ReadOptions, Table, chunks, non_blank, sample
 from clozekit.io.writing import check_target, holds_lists, prepared_for, write_table
@@ -122,11 +122,23 @@ def predict_file(
 ) -> None:
     """Loading is slow, so `load` is called only once the input and the target have been checked."""
     with open_source(path, options, target, load) as source:
+        if target and _holds_corrections(target, source.table):
+            raise InputError(
+                f"Will not overwrite {target}, since labels were typed into it. Choose another --out."
+            )
         request = prepared(request, source.model, options)
         # A model on a server says what the whole file will take, and not each chunk.
         announced = getattr(source.model, "announced", None)
         with announced(source.total, request.explain) if announced else nullcontext():
             write_predictions(source, target, partial(records, source.model, request), verbatim, request)
+
+
+def _holds_corrections(target: Path, source: Table) -> bool:
+    if target.is_file():
+        # A file that cannot be read is no sheet of predictions.
+        with suppress(InputError), open_tables(target, ReadOptions()) as table_with:
+            return has_typed_labels(table_with(()), source)
+    return False
 
 
 def prepared(request: Request, model: Any, options: ReadOptions) -> Request:
@@ -294,6 +306,6 @@ def _new_columns(header: Sequence[str], wanted: Sequence[str]) -> tuple[str, ...
     if names[0] != wanted[0]:
         *others, last = map(repr, names)
         log.warning(
-            "The input already has predictions, so the new columns are %s and %s.", ", ".join(others), last
+            "The input has one of the usual names, so the new columns are %s and %s.", ", ".join(others), last
         )
     return names

@@ -14,8 +14,9 @@ import numpy as np
 from clozekit.data.audit import audit_mask
 from clozekit.data.examples import Examples, Row, text_id
 from clozekit.errors import InputError, listing
+from clozekit.io.formats.text_file import TextFile
 from clozekit.io.layout.columns import ColumnFinder
-from clozekit.io.layout.names import name_key
+from clozekit.io.layout.names import LABELS, name_key, prediction_columns
 from clozekit.io.predicted import NoCorrectionsError, Prediction, is_remark, read_predictions
 from clozekit.io.sources.datasets import TrainingData, training_data
 from clozekit.io.table import ReadOptions, row_count
@@ -29,7 +30,11 @@ from clozekit.saving.manifest import SAVED
 
 _SAMPLE = 16
 _SAME_MODEL = 0.004
-"""The median error of a model's confidences, at most. A spreadsheet may round them to whole percents."""
+"""The median error of a model's confidences, at most, beyond a spreadsheet's rounding."""
+_SAME_ODDS = 0.1
+"""Likewise of their log odds, since every model is within `_SAME_MODEL` of a confidence near 1."""
+_EXACT = 1e-4
+"""`predict` writes four places."""
 _SAME_TEXT = 0.02
 """A row whose confidence is further out than this has had its text edited."""
 
@@ -51,18 +56,14 @@ class Sheets:
         named = options.label if self.later and not (options.label or "").isdecimal() else None
         if named:  # Corrections may be in a column of another name, so only some sheet must have it.
             options = replace(options, label=None, trained_label=named)
+        own = _in_own_encoding(options, source) if self.later else options
         try:
-            data = training_data(source, options, keep_unlabelled, needs_labels)
+            data = training_data(source, own, keep_unlabelled, needs_labels)
         except NoCorrectionsError:
-            data = training_data(source, options, keep_unlabelled, needs_labels=False)
-        data, headers = self._with_overtyped(data, options, source), [*_header(data)]
+            data = training_data(source, own, keep_unlabelled, needs_labels=False)
+        data, headers = self._with_overtyped(data, own, source), [*_header(data)]
         for name in self.later:
-            own = replace(
-                options,
-                trained_label=named or str(data.guessed_column or "label"),
-                multi_label=options.multi_label or data.examples.is_multi_label,
-                classes=(*options.classes, *data.examples.counts()),
-            )
+            own = _in_own_encoding(_after(data, options), name)
             sheet = training_data(name, own, keep_unlabelled, False, data.examples.fields)
             sheet = self._with_overtyped(sheet, own, name)
             _log_changes(data.examples, sheet.examples, name)
@@ -85,29 +86,38 @@ class Sheets:
         cells = dict(table.rows())
         texts = ColumnFinder(table, list(cells.values()), options).texts(data.examples.fields)
         rows = [(row, each) for at, each in predictions.items() if all(row := texts.read(at, cells[at]))]
+        found = []
         for name, model in self._candidates(Path(source)):
-            if not _wrote(model, rows):
+            has_its_classes = any(_keys(each.label) <= _keys(model.classes_.tolist()) for _, each in rows)
+            if not (self.models or has_its_classes) or (error := _confidence_error(model, rows)) is None:
                 continue
             log.info(f"{source}: predicting its rows again with {name}, to find what was typed over.")
             typed = _overtyped(model, rows, data.examples)
-            if typed and Path(name).resolve() == self.out.resolve() and not self.overwrite:
-                raise InputError(
-                    f"Will not replace the model in {name}, since no other can tell the corrections in "
-                    f"{source} from its predictions. Choose another --out, or add --overwrite."
-                )
-            log.info(f"{source}: predictions that were typed over: {len(typed):,}.")
-            return _merged(data, TrainingData(typed)) if typed else data
-        log.warning(
-            f"{source}: found no model that made its predictions, so any correction that was typed over one "
-            "is not seen. Name that model with --predicted-by, or type corrections in a column called label."
-        )
-        return data
+            found.append((error, name, typed))
+            if error == _EXACT and not typed:
+                break
+        if not found:
+            log.warning(
+                f"{source}: found no model that made its predictions, so any correction that was typed over "
+                "one is not seen. Name that model with --predicted-by, or type corrections in a column "
+                "called label."
+            )
+            return data
+        # A version that only renames a class has the same confidences, but differs in more rows.
+        _, name, typed = min(found, key=lambda each: (each[0], len(each[2])))
+        if typed and Path(name).resolve() == self.out.resolve() and not self.overwrite:
+            raise InputError(
+                f"Will not replace the model in {name}, since no other can tell the corrections in "
+                f"{source} from its predictions. Choose another --out, or add --overwrite."
+            )
+        log.info(f"{source}: predictions that were typed over: {len(typed):,}.")
+        return _merged(data, TrainingData(typed)) if typed else data
 
     def _candidates(self, sheet: Path) -> Iterator[tuple[str, Predictor]]:
         """Yield the named models, or else those beside the new model or the sheet, the newest first."""
         for name in self.models:
             yield name, load(name)
-        places = [] if self.models else {self.out.parent, sheet.parent}
+        places = [] if self.models else {at.resolve(): at for at in (self.out.parent, sheet.parent)}.values()
         folders = {
             path.parent for at in places for kind in (SAVED, EXPORT) for path in at.glob(f"*/{kind.file}")
         }
@@ -120,16 +130,43 @@ def _header(data: TrainingData) -> Sequence[str]:
     return data.table.header if data.table else ["label"]
 
 
-def _wrote(model: Predictor, rows: list[tuple[Row, Prediction]]) -> bool:
-    """Return whether the model gives the sheet's lowest confidences, which are where models differ most."""
+def _after(data: TrainingData, options: ReadOptions) -> ReadOptions:
+    """Return how to read a later sheet: by the first one's columns, where it has them."""
+    if not any(map(str.isdecimal, options.text)):
+        options = replace(options, text=(), join=False, trained_join=tuple(map(str, data.joined_columns)))
+    label, header = options.trained_label or str(data.guessed_column or "label"), _header(data)
+    labels = {name_key(label), name_key(str(data.guessed_column)), *LABELS[0]}
+    is_plain = data.guessed_column is not None and not prediction_columns(header)
+    return replace(
+        options,
+        trained_label=label,
+        not_labels=tuple(name for name in header if is_plain and name and name_key(name) not in labels),
+        multi_label=options.multi_label or data.examples.is_multi_label,
+        classes=(*options.classes, *data.examples.counts()),
+    )
+
+
+def _in_own_encoding(options: ReadOptions, name: str) -> ReadOptions:
+    """Return the options without an encoding that was meant for another sheet, if this one is UTF-8."""
+    if not options.encoding or not Path(name).is_file():
+        return options
+    broken, sound = TextFile(Path(name), name, None).lines_beyond_ascii()
+    return replace(options, encoding=None) if sound and not broken else options
+
+
+def _confidence_error(model: Predictor, rows: list[tuple[Row, Prediction]]) -> float | None:
+    """Return the model's median error in the sheet's confidences, or None if it cannot have given them.
+
+    Only the lowest are compared, which are where models differ most.
+    """
     lowest = sorted((each.confidence, row) for row, each in rows if each.confidence)[:_SAMPLE]
-    classes = _keys(model.classes_.tolist())
-    if not lowest or not any(
-        len(row) == len(model.fields_) and _keys(each.label) <= classes for row, each in rows
-    ):
-        return False
-    confidences, texts = zip(*lowest, strict=True)
-    return bool(np.median(abs(model.answer(list(texts)).confidence - confidences)) <= _SAME_MODEL)
+    if not lowest or len(lowest[0][1]) != len(model.fields_):
+        return None
+    written = np.array([confidence for confidence, _ in lowest])
+    errors = abs(model.answer([row for _, row in lowest]).confidence - written)
+    places = next((each for each in (2, 3) if np.allclose(written, written.round(each), 0, 1e-9)), 4)
+    allowed = 10.0**-places / 2 + np.minimum(_SAME_MODEL, _SAME_ODDS * written * (1 - written))
+    return max(_EXACT, float(np.median(errors))) if np.median(errors - allowed) <= 0 else None
 
 
 def _overtyped(model: Predictor, rows: list[tuple[Row, Prediction]], labelled: Examples) -> Examples:

@@ -11,11 +11,16 @@ from clozekit.io.labels import Unlabelled, label_cells, single_labels
 from clozekit.io.layout.columns import ColumnFinder
 from clozekit.io.layout.label_columns import label_columns
 from clozekit.io.layout.names import LABEL_LISTS, LABELS, name_key, prediction_columns
-from clozekit.io.table import ReadOptions, Table, as_string, non_blank
+from clozekit.io.table import ReadOptions, Table, as_string, is_blank, non_blank
 from clozekit.labels import Label, class_key
 from clozekit.progress import log
 
 _CORRECTIONS = {"correction", "corrections", "corrected", "correctlabel", "correctedlabel", "newlabel"}
+_ADDED_LABELS = re.compile(
+    "(actual|correct|corrected|final|fixed|gold|human|manual|my|new|right|true)(category|class|intent|label)"
+    "|actual|correctedprediction|gold|shouldbe|truth"
+)
+"""Names that leave no doubt, for a column that was added after the predictions."""
 _REMARKS = {"ok", "okay", "correct", "right", "wrong", "incorrect", "?", "-", "\u2717", "\u2718"}
 
 
@@ -102,7 +107,8 @@ class TypedColumns:
             *{name for cell in predicted for name in _names(cell, options.multi_label)},
         ]
         names_class = class_test(classes, options.multi_label)
-        taken = {*texts, *own, *finder.given_labels, finder.audit_column()}
+        others = [at for at in finder.not_labels if at < first and finder.keys[at] not in _CORRECTIONS]
+        taken = {*texts, *own, *finder.given_labels, *others, finder.audit_column()}
         filled = {
             column: non_blank(cells[column] for cells in finder.rows)
             for column in range(len(table.header))
@@ -112,6 +118,8 @@ class TypedColumns:
         def is_likely(column: int) -> bool:
             cells, key = filled[column], finder.keys[column]
             if key in {*LABELS[0], *_CORRECTIONS, name_key(options.trained_label or "label")}:
+                return True
+            if column > first and _ADDED_LABELS.fullmatch(key):
                 return True
             if key in LABELS[1] | LABEL_LISTS:
                 return not cells or any(map(names_class, cells))
@@ -124,7 +132,15 @@ class TypedColumns:
             is_added = column > first and is_sparse and not names_class(table.header[column])
             return is_added or finder.keys[column] in _CORRECTIONS
 
-        likely = list(filter(is_likely, filled))
+        def is_from_input(column: int) -> bool:
+            """Whether it came with every row, as a quantity or another system's guess does."""
+            names = {*_CORRECTIONS, name_key(options.trained_label or "")}.union(LABEL_LISTS, *LABELS)
+            is_named = finder.keys[column] in names or names_class(table.header[column])
+            return column < first and len(filled[column]) >= len(non_blank(predicted)) and not is_named
+
+        possible = list(filter(is_likely, filled))
+        # With no earlier sheet or model to name the labels' column, such a column is the best guess.
+        likely = [column for column in possible if not (options.trained_label and is_from_input(column))]
         corrections = list(filter(corrects, likely))
         narrowed = replace(table, label_columns=[column for column in likely if column not in corrections])
         labels = label_columns(
@@ -133,7 +149,7 @@ class TypedColumns:
             required=False,
         )
         unused = (column for column in filled if filled[column] and column not in labels + corrections)
-        if doubtful := [table.reference(column) for column in unused if column > first or column in likely]:
+        if doubtful := [table.reference(column) for column in unused if column > first or column in possible]:
             log.warning(
                 f"{table.name}: took no labels from {listing(doubtful)}. If that has the right ones, name "
                 "the column correction."
@@ -149,6 +165,26 @@ class TypedColumns:
                     labels[number] = cell
         remark = Unlabelled("a remark in the place of a class")
         return {number: remark if is_remark(cell, self.classes) else cell for number, cell in labels.items()}
+
+
+def has_typed_labels(sheet: Table, source: Table) -> bool:
+    """Return whether labels were typed into a sheet that `predict` wrote, which the `source` lacks."""
+    if not (written := prediction_columns(sheet.header)):
+        return False
+    start, usual = written[-1]["prediction"], _CORRECTIONS.union(LABEL_LISTS, *LABELS)
+    keys = enumerate(map(name_key, sheet.header))
+    columns = [at for at, key in keys if key in usual or _ADDED_LABELS.fullmatch(key)]
+    added, columns = [at for at in columns if at > start], [at for at in columns if at < start]
+    if added and any(non_blank(cells[at] for at in added) for _, cells in sheet.rows()):
+        return True
+    if not columns or sheet.header[:start] != source.header:
+        return False
+    rest = [at for at in range(start) if at not in columns]
+    return any(
+        any(is_blank(own[at]) and not is_blank(cells[at]) for at in columns)
+        and all(as_string(own[at]) == as_string(cells[at]) for at in rest)
+        for (_, cells), (_, own) in zip(sheet.rows(), source.rows(), strict=False)
+    )
 
 
 def is_remark(cell: object, classes: Iterable[Label]) -> bool:

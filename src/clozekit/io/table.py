@@ -42,6 +42,8 @@ class ReadOptions:
     """In place of `label`, a 0/1 column for each class."""
     trained_label: str | None = None
     """The label column that a model was trained on, to prefer where the file has it."""
+    not_labels: tuple[str, ...] = ()
+    """The columns that an earlier sheet has beside its labels, and that hold none here either."""
     trained_join: tuple[str, ...] = ()
     """The columns that were joined for a model, to join again where the file has them."""
     classes: tuple[Label, ...] = ()

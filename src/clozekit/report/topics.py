@@ -1,6 +1,7 @@
 """`clozekit topics` on a user's file: in the terminal, as a column in a sheet, and on a page with a map."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from clozekit.errors import InputError
 from clozekit.evaluation.suggest.file import check_no_labels_are_lost
 from clozekit.evaluation.topics import Topics, topics
 from clozekit.evaluation.topics.clustering import NONE
-from clozekit.io.annotated_rows import write_sheet
+from clozekit.io.annotated_rows import free_names, write_sheet
 from clozekit.io.sources.sheet import read_sheet
 from clozekit.io.table import ReadOptions
 from clozekit.progress import log
@@ -56,13 +57,16 @@ def topics_file(
 
 def _write_sheet(source: Source, found: Topics, target: Path, verbatim: bool) -> None:
     # Without a label column, the other commands would take the column `topic` for the labels.
-    blank = [] if source.label_columns else ["label"]
+    # It is added apart, or it would share the suffix that the others get if one of their names is taken.
+    table = source.table
+    if not source.label_columns:
+        rows = [(number, [*cells, None]) for number, cells in table.rows()]
+        table = replace(
+            table, header=table.header + free_names(["label"], table.header), rows=lambda: iter(rows)
+        )
     keywords = found.summary["keywords"].map("/".join)
-    cells = {
-        number: [topic, keywords.get(topic), *[None] * len(blank)]
-        for number, topic in found.rows["topic"].items()
-    }
-    write_sheet(source.table, ["topic", "keywords", *blank], cells, (), target, verbatim)
+    findings = {number: [topic, keywords.get(topic)] for number, topic in found.rows["topic"].items()}
+    write_sheet(table, ["topic", "keywords"], findings, (), target, verbatim)
 
 
 def headline(found: Topics) -> str:

@@ -43,6 +43,8 @@ class ColumnFinder:
         self.given_labels = [self._resolve(name) for name in options.indicators]
         if options.label is not None:
             self.given_labels = self._resolve_label(options.label)
+        passed_over = set(map(name_key, options.not_labels))
+        self.not_labels = [column for column, key in enumerate(self.keys) if key in passed_over]
         given = self.given_texts + self.given_labels
         if len(set(given)) < len(given):
             raise InputError("Each --text and --label must name a different column.")

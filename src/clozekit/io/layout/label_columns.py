@@ -27,7 +27,7 @@ def label_columns(
         )
     if finder.given_labels:
         return finder.given_labels
-    free = finder.free(finder.table.label_columns, texts)
+    free = finder.free(finder.table.label_columns, [*texts, *finder.not_labels])
     found = _by_name(finder, free)
     are_repeats = (
         bool(found) and len(finder.repeats(found[0])) > 1 and {*found} <= {*finder.repeats(found[0])}
