@@ -61,8 +61,12 @@ def setfit(
     per_class=8,
     unlabelled=1000,
     test_rows=500,
+    setfit_steps=-1,
 ):
-    """Seconds to fit and to predict, beside SetFit at its defaults. A fit includes loading the models."""
+    """Seconds to fit and to predict, beside SetFit at its defaults. A fit includes loading the models.
+
+    To time predictions alone, `--setfit-steps 1` spares SetFit's long fit.
+    """
     seconds = {task: {} for task in tasks}
     for task in tasks:
         rows, test = (
@@ -71,7 +75,8 @@ def setfit(
         )
         train, others = rows.dropna(subset="label"), rows["text"][rows["label"].isna()][:unlabelled]
         for name in methods:
-            estimator = rival.SetFit() if name == "setfit" else clozekit.FewShotClassifier(effort=name)
+            peer = rival.SetFit(max_steps=setfit_steps)
+            estimator = peer if name == "setfit" else clozekit.FewShotClassifier(effort=name)
             fit = estimator.fit if name == "setfit" else partial(estimator.fit, unlabelled=others)
             seconds[task][f"{name} fits"] = timed(fit, train["text"].tolist(), train["label"].tolist())[1]
             estimator.predict(test[:8])
