@@ -16,6 +16,7 @@ from harness import (
     RECORDS,
     ROOT,
     SEEDS,
+    SHORT_TASKS,
     command,
     folder,
     main,
@@ -29,10 +30,6 @@ from harness import (
 )
 from rival import MPNET, FrozenE5, SetFit, nearest_names
 
-SHORT = (
-    *("app-reviews", "patient-themes", "shop-intents", "citation-intent", "drug-events", "climate-stance"),
-    *("dialogue-acts", "products", "crisis-tweets", "complaints", "trec", "snips"),
-)
 UNSEEN = ("complaints", "trec", "snips", "issue-types", "medical", "bbc-news")
 WELL_KNOWN = ("sst2", "trec", "tweet-emotion", "ag-news", "mnli-matched", "banking77")
 
@@ -73,7 +70,7 @@ def natural_scores(estimator, task, test_rows, seconds):
 def natural(
     ways=("8-each", "50-suggested", "50-random", "100-suggested", "100-random", "names"),
     efforts=("default",),
-    tasks=SHORT,
+    tasks=SHORT_TASKS,
     seeds=SEEDS,
     sheet_rows=1000,
     test_rows=300,
@@ -98,7 +95,7 @@ def natural(
 def natural_setfit(
     ways=("8-each", "100-random"),
     embedders=(MPNET,),
-    tasks=SHORT,
+    tasks=SHORT_TASKS,
     seeds=SEEDS,
     steps=120,
     precision="bf16",

@@ -23,6 +23,10 @@ from clozekit.data.examples import text_key
 ROOT = Path(__file__).parents[1]
 RECORDS = ROOT / "benchmarks" / "records"
 SEEDS = (13, 21, 42)
+SHORT_TASKS = (
+    *("app-reviews", "patient-themes", "shop-intents", "citation-intent", "drug-events", "climate-stance"),
+    *("dialogue-acts", "products", "crisis-tweets", "complaints", "trec", "snips"),
+)
 NO_CLASS = "oos"
 """The label of clinc150's rows that belong to no class."""
 

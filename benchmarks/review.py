@@ -20,6 +20,7 @@ from harness import (
     NO_CLASS,
     RECORDS,
     SEEDS,
+    SHORT_TASKS,
     command,
     main,
     read,
@@ -41,10 +42,6 @@ SUGGEST_ROWS = (
 )
 """Rows of the pool, of which each seed's sheet has three quarters, and rows of the test set."""
 GIBBERISH = ["asdfgh", "?", "qwerty", "zxcvbn", "!!!", "12345", "jjjjjj", "sdfsdf sdf", "#REF!", "null"]
-SHORT_TASKS = (
-    *("app-reviews", "patient-themes", "shop-intents", "citation-intent", "drug-events", "climate-stance"),
-    *("dialogue-acts", "products", "crisis-tweets", "complaints", "trec", "snips"),
-)
 LONG_TAIL = "banking77"
 """Sampled so that five of its intents have three quarters of the rows."""
 TARGET = 0.9

@@ -30,7 +30,7 @@ def choose_reading_length(task: Task, views: list[View]) -> Task:
     # Any one sentence may decide a pair's label, or one of a row's several.
     if not embedder or not has_long_texts or len(task.fields) > 1 or task.examples.is_multi_label:
         return task
-    brief = replace(task, max_length=min(task.max_length, BRIEF_TOKENS), max_windows=1)
+    brief = replace(task, max_length=BRIEF_TOKENS, max_windows=1)
     if _long_rows_gain(_trial(task, embedder), _trial(brief, embedder)):
         return task
     log.warning(

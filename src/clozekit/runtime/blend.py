@@ -72,9 +72,9 @@ class Cascade:
         return cls(int(stored["view"]), Head.from_arrays(stored), float(stored["least_margin"]))
 
 
-def margins(logits: Floats) -> Floats:
-    """Return how far each row's highest logit is above its second."""
-    second, first = np.partition(logits, -2, axis=1)[:, -2:].T
+def margins(scores: NDArray[Any]) -> NDArray[Any]:
+    """Return how far each row's highest score is above its second."""
+    second, first = np.partition(scores, -2, axis=1)[:, -2:].T
     return first - second
 
 

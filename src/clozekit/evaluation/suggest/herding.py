@@ -15,6 +15,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from clozekit.runtime.blend import margins
+
 Vectors = NDArray[np.floating]
 
 _BANDWIDTH = 0.3
@@ -29,8 +31,7 @@ def uncertainties(probabilities: NDArray[np.float64], multi_label: bool) -> NDAr
     """One minus the margin between the two likeliest answers. With several labels, the margins multiply."""
     if multi_label:
         return 1 - np.abs(2 * probabilities - 1).prod(axis=1)
-    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    return 1 - (first - second)
+    return 1 - margins(probabilities)
 
 
 def herd(views: Sequence[Vectors], uncertainty: NDArray[np.float64], count: int) -> list[int]:
