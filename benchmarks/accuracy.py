@@ -28,7 +28,7 @@ from harness import (
     suggested,
     timed,
 )
-from rival import MPNET, FrozenE5, SetFit, nearest_names
+from rival import MPNET, FrozenE5, SetFit, UnpaddedSetFit, nearest_names
 
 UNSEEN = ("complaints", "trec", "snips", "issue-types", "medical", "bbc-news")
 WELL_KNOWN = ("sst2", "trec", "tweet-emotion", "ag-news", "mnli-matched", "banking77")
@@ -55,15 +55,12 @@ def labelled(task, way, seed, sheet_rows):
     return rows.assign(audit=kind == "random"), sheet["text"]
 
 
-def natural_scores(estimator, task, test_rows, seconds):
+def natural_scores(estimator, task, test_rows):
+    """Return the scores, and the seconds that predicting took."""
     test = shuffled(task, "test", test_rows)
-    predicted, predict_seconds = timed(estimator.predict, test["text"].tolist())
-    return {
-        "macro_f1": f1_score(test["label"], predicted, labels=test["label"].unique(), average="macro"),
-        "accuracy": accuracy_score(test["label"], predicted),
-        "fit_seconds": seconds,
-        "predict_seconds": predict_seconds,
-    }
+    predicted, seconds = timed(estimator.predict, test["text"].tolist())
+    macro_f1 = f1_score(test["label"], predicted, labels=test["label"].unique(), average="macro")
+    return {"macro_f1": macro_f1, "accuracy": accuracy_score(test["label"], predicted)}, seconds
 
 
 @command(ways=["2-each", "10-suggested", "names"], tasks=["trec"], seeds=[13], sheet_rows=24, test_rows=12)
@@ -85,7 +82,8 @@ def natural(
             _, seconds = timed(ours.set_params(labels=sorted(set(read(task, "train")["label"]))).fit, texts)
         else:
             _, seconds = timed(ours.fit, rows["text"], rows["label"], unlabelled=texts, audit=rows["audit"])
-        return natural_scores(ours, task, test_rows, seconds)
+        scores, predict_seconds = natural_scores(ours, task, test_rows)
+        return scores | {"fit_seconds": seconds, "predict_seconds": predict_seconds}
 
     records = recorded(out, run, seed=seeds, way=ways, effort=efforts, task=tasks, test_rows=[test_rows])
     show_means(records, ["effort", "way", "task"], ["macro_f1", "accuracy"])
@@ -102,13 +100,12 @@ def natural_setfit(
     test_rows=300,
     out=RECORDS / "natural_setfit.csv",
 ):
-    """SetFit on the same rows as `natural`. It takes days on a processor with no native bf16."""
+    """SetFit on the same rows as `natural`. Give `--precision fp32` where bf16 is not native."""
 
     def run(seed, way, embedder, task, steps, precision, test_rows):
         rows, _ = labelled(task, way, seed, sheet_rows=1000)
-        peer = SetFit(embedder, max_steps=steps, bf16=precision == "bf16", random_state=seed)
-        _, seconds = timed(peer.fit, rows["text"].tolist(), rows["label"].tolist())
-        return natural_scores(peer, task, test_rows, seconds)
+        peer = UnpaddedSetFit(embedder, max_steps=steps, bf16=precision == "bf16", random_state=seed)
+        return natural_scores(peer.fit(rows["text"].tolist(), rows["label"].tolist()), task, test_rows)[0]
 
     fixed = {"steps": [steps], "precision": [precision], "test_rows": [test_rows]}
     records = recorded(out, run, 1, seed=seeds, way=ways, embedder=embedders, task=tasks, **fixed)

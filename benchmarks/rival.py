@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -48,10 +48,10 @@ class SetFit(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: list[str], y: list[str]) -> Self:
         from datasets import Dataset
-        from setfit import SetFitModel, Trainer, TrainingArguments
+        from setfit import Trainer, TrainingArguments
 
         self.classes_, targets = np.unique(y, return_inverse=True)
-        self.model_ = SetFitModel.from_pretrained(self.model)
+        self.model_ = self._pretrained()
         if self.max_length:
             self.model_.model_body.max_seq_length = self.max_length
         # SetFit's own max_steps would also lengthen a fit that needs fewer.
@@ -69,6 +69,46 @@ class SetFit(ClassifierMixin, BaseEstimator):
     def predict(self, X: list[str]) -> np.ndarray:
         with torch.autocast("cpu", enabled=self.bf16):
             return self.classes_[self.model_.predict(X, as_numpy=True, use_labels=False)]
+
+    def _pretrained(self):
+        from setfit import SetFitModel
+
+        return SetFitModel.from_pretrained(self.model)
+
+
+class UnpaddedSetFit(SetFit):
+    """SetFit with the same outputs and gradients in about half the time: for scores, never for timings."""
+
+    def _pretrained(self):
+        model = super()._pretrained()
+        skip_padding(model.model_body[0].auto_model)
+        return model
+
+
+def skip_padding(model: torch.nn.Module) -> None:
+    """Make the linear layers of a BERT or an MPNet pass over padding, which nothing after them reads."""
+    padded_forward, is_token = model.forward, torch.empty(0)
+
+    @wraps(padded_forward)
+    def forward(**inputs):
+        nonlocal is_token
+        is_token = inputs["attention_mask"].bool()
+        return padded_forward(**inputs)
+
+    def pack(layer, inputs):
+        return inputs[0][is_token]
+
+    def unpack(layer, inputs, packed):
+        return packed.new_zeros(*is_token.shape, layer.out_features).index_put_((is_token,), packed)
+
+    model.forward = forward
+    for layer in model.encoder.modules():
+        if isinstance(layer, torch.nn.Linear):
+            # The tokens stay packed between the two layers of a feed-forward block.
+            if layer.in_features == model.config.hidden_size:
+                layer.register_forward_pre_hook(pack)
+            if layer.out_features == model.config.hidden_size:
+                layer.register_forward_hook(unpack)
 
 
 def default_steps(labels: list[str]) -> int:
