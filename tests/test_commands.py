@@ -23,7 +23,7 @@ def test_one_sheet_from_forty_labels_to_all_of_them(cli, model, tmp_path):
     assert (status, "40 rows" in output, "skipped 460 rows with no label" in errors) == (0, True, True)
     assert cli("predict", saved, sheet, "--out", filled)[0] == 0
     table = pd.read_csv(filled)
-    assert list(table) == ["Review", "Label", "prediction", "confidence"]
+    assert list(table) == ["Review", "Label", "prediction", "confidence", "original_prediction"]
     assert table["Review"].tolist() == texts
     assert table["prediction"].tolist() == clozekit.load(saved).predict(texts).tolist()
     assert accuracy_score(labels[:40], table["prediction"][:40]) > 0.85

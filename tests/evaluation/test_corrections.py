@@ -1,17 +1,12 @@
 """`fit` on several sheets, and on predictions with corrections typed in."""
 
-import shutil
-from types import SimpleNamespace
-
-import numpy as np
 import pandas as pd
 import pytest
 
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.evaluation.corrections import Sheets, _confidence_error
-from clozekit.io.predicted import Prediction
+from clozekit.evaluation.corrections import read_sheets
 from clozekit.io.table import ReadOptions
 
 TEXTS, LABELS = tiny.reviews(40)
@@ -20,24 +15,22 @@ OTHER = {"negative": "positive", "positive": "negative"}
 
 
 @pytest.fixture(scope="module")
-def models(model, embedder, tmp_path_factory):
-    """A folder with the model `v1`, and a newer one that has learnt from a few more rows."""
-    folder = tmp_path_factory.mktemp("models")
-    for name, rows in ("v1", 32), ("newer", 40):
-        clf = clozekit.FewShotClassifier(model, embedder=embedder, effort="quick")
-        clf.fit(TEXTS[:rows], LABELS[:rows]).save(folder / name)
+def v1(model, embedder, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models") / "v1"
+    clozekit.FewShotClassifier(model, embedder=embedder, effort="quick").fit(TEXTS[:32], LABELS[:32]).save(
+        folder
+    )
     return folder
 
 
 @pytest.fixture
-def predicted(models, cli, tmp_path, monkeypatch):
-    """What v1 predicts for a sheet with other columns that look like labels. The models are beside it."""
-    shutil.copytree(models, tmp_path, dirs_exist_ok=True)
+def predicted(v1, cli, tmp_path, monkeypatch):
+    """What v1 predicts for a sheet with other columns that look like labels."""
     monkeypatch.chdir(tmp_path)
     pd.DataFrame({"body": WEEK, "channel": ["mail", "chat"] * 12, "category": "web"}).to_csv(
         "week.csv", index=False
     )
-    assert cli("predict", "v1", "week.csv", "--target-accuracy", 0.9, "--out", "predicted.csv").status == 0
+    assert cli("predict", v1, "week.csv", "--target-accuracy", 0.9, "--out", "predicted.csv").status == 0
     return pd.read_csv("predicted.csv")
 
 
@@ -46,11 +39,11 @@ def read(tmp_path, monkeypatch):
     """Writes the tables as sheets, and returns the rows that `fit` reads of them."""
     monkeypatch.chdir(tmp_path)
 
-    def read(*tables, out="v2", models=(), **options):
+    def read(*tables, **options):
         names = [f"sheet{number}.csv" for number in range(len(tables))]
         for name, table in zip(names, tables, strict=True):
             pd.DataFrame(table).to_csv(name, index=False)
-        return Sheets(names[1:], tmp_path / out, models).read(names[0], ReadOptions(**options), True)
+        return read_sheets(names[0], names[1:], ReadOptions(**options), True)
 
     return read
 
@@ -79,13 +72,13 @@ def test_sheets_may_differ_in_their_label_column_and_its_type(read, tmp_path):
     assert labels(read(first, several, label="stars")) == {"a": ("1",), "b": ("1", "2")}
 
 
-def test_an_uncorrected_prediction_is_never_a_label(predicted, read, cli, caplog):
-    for table in predicted, predicted[["body", "prediction"]]:
+def test_an_uncorrected_prediction_is_never_a_label(v1, predicted, read, cli, caplog):
+    for table in predicted, predicted[["body", "prediction"]], predicted.drop(columns="prediction"):
         with pytest.raises(InputError, match="never taken for labels"):
             read(table)
     assert labels(read({"text": ["a", "b"], "label": ["x", "y"]}, predicted)) == {"a": "x", "b": "y"}
     assert "sheet1.csv has no labels or corrections" in caplog.text
-    assert "never taken for labels" in cli("evaluate", "v1", "predicted.csv").err
+    assert "never taken for labels" in cli("evaluate", v1, "predicted.csv").err
     assert len(labels(read(predicted, label="prediction"))) == len(WEEK)
 
 
@@ -113,25 +106,31 @@ def test_a_correction_replaces_the_sheets_own_label(predicted, read):
     assert labels(read(predicted)) == expected | {WEEK[9]: "mixed"}
 
 
-def test_corrections_may_be_typed_over_the_predictions(predicted, read, caplog):
-    surest = predicted["confidence"].nlargest(3).index
-    typed = {at: OTHER[predicted["prediction"][at]] for at in surest[:2]} | {surest[2]: "mixed"}
-    spare = predicted.index.difference(surest)
+def test_corrections_may_be_typed_over_the_predictions(predicted, read):
+    typed = {0: OTHER[predicted["prediction"][0]], 5: OTHER[predicted["prediction"][5]], 9: "mixed"}
     predicted.loc[list(typed), "prediction"] = list(typed.values())
-    predicted.loc[spare[:3], "prediction"] = [None, "wrong", predicted["prediction"][spare[2]].upper()]
-    expected = {WEEK[at]: label for at, label in typed.items()}
-    as_saved = predicted.assign(confidence=predicted["confidence"].map("{:.0%}".format)).sort_values("body")
-    for table in predicted, as_saved:
+    predicted.loc[1:3, "prediction"] = [None, "wrong", predicted["prediction"][3].upper()]
+    rearranged = predicted[["original_prediction", "body", "prediction"]].sort_values("body")
+    predicted_again = predicted.assign(prediction_2="a", confidence_2=0.5, original_prediction_2="a")
+    for table in predicted, rearranged, predicted_again:
         data = read(table)
-        assert (labels(data), data.examples.audit) == (expected, None)
-    with pytest.raises(InputError, match=r"Will not replace the model in .*v1"):
-        read(predicted, out="v1")
+        assert (labels(data), data.examples.audit) == ({WEEK[at]: label for at, label in typed.items()}, None)
 
-    shutil.move("v1", "elsewhere/v1")
-    assert labels(read(predicted, models=["elsewhere/v1"])) == expected
-    with pytest.raises(InputError, match="never taken for labels"):  # Nor is where the newer model differs.
-        read(predicted)
-    assert "--predicted-by" in caplog.text
+
+def test_a_class_that_a_spreadsheet_rewrites_is_no_correction(read):
+    sheet = {"text": ["a", "b", "c", "d"], "prediction": ["1", "TRUE", "02-Jan", "2"]}
+    assert labels(read(sheet | {"original_prediction": ["1.0", "True", "02-Jan", "1"]})) == {"d": "2"}
+
+
+def test_what_cannot_be_told_is_said(predicted, read, caplog):
+    predicted.loc[:2, "prediction"] = "mixed"
+    predicted["label"] = pd.Series({0: "neutral"})
+    predicted.loc[1, "original_prediction"] = None
+    assert labels(read(predicted)) == {WEEK[0]: "neutral", WEEK[2]: "mixed"}
+    assert "kept the label of 1 row (2), and not the class that was typed over" in caplog.text
+    assert "original_prediction is missing for 1 row," in caplog.text
+    assert labels(read(predicted.drop(columns="original_prediction"))) == {WEEK[0]: "neutral"}
+    assert "original_prediction is missing for 24 rows," in caplog.text
 
 
 def test_sets_of_labels_may_be_typed_over_and_one_copy_of_a_text_is_enough(model, embedder, read, cli):
@@ -153,10 +152,10 @@ def test_fit_takes_the_labels_and_their_corrections(predicted, cli, model, embed
     assert "Fitted blend on 10 rows, for 3 classes" in result.out
 
 
-def test_a_row_with_a_label_needs_no_review_unless_all_have_one(predicted, cli):
+def test_a_row_with_a_label_needs_no_review_unless_all_have_one(v1, predicted, cli):
     def flags(given):
         pd.DataFrame({"text": WEEK[:3], "label": given}).to_csv("some.csv", index=False)
-        cli("predict", "v1", "some.csv", "--target-accuracy", 0.999, "--strict", "--out", "out.csv")
+        cli("predict", v1, "some.csv", "--target-accuracy", 0.999, "--strict", "--out", "out.csv")
         return pd.read_csv("out.csv")["needs_review"].tolist()
 
     assert flags(["Positive", None, "urgent"]) == [False, True, True]
@@ -194,38 +193,16 @@ def test_only_some_sheets_may_need_the_encoding(tmp_path, encodings):
     paths = [tmp_path / "first.csv", tmp_path / "later.csv"]
     for path, label, encoding in zip(paths, "xy", encodings, strict=True):
         path.write_text(f"text,label\nun café,{label}\n", encoding)
-    data = Sheets([str(paths[1])], tmp_path / "v2").read(str(paths[0]), ReadOptions(encoding="cp1252"), True)
+    data = read_sheets(str(paths[0]), [str(paths[1])], ReadOptions(encoding="cp1252"), True)
     assert labels(data) == {"un café": "y"}
 
 
-def test_a_version_that_renames_a_class_makes_no_prediction_a_label(predicted, read, model, embedder):
-    sheet = {"text": ["a", "b"], "label": ["x", "y"]}
-    names = {predicted["prediction"][0]: predicted["prediction"][0] + "ish"}
-    clf = clozekit.FewShotClassifier(model, embedder=embedder, effort="quick")
-    clf.fit(TEXTS[:32], [names.get(label, label) for label in LABELS[:32]]).save("renamed")
-    assert labels(read(sheet, predicted, models=["renamed", "v1"])) == {"a": "x", "b": "y"}
-
-
-def test_a_model_is_not_recognised_by_being_as_sure():
-    def error(written, given):
-        answers = SimpleNamespace(confidence=np.array(given))
-        model = SimpleNamespace(fields_=("text",), answer=lambda rows: answers)
-        return _confidence_error(model, [(("a",), Prediction("x", each, True, [])) for each in written])
-
-    assert error([0.9956, 0.9973, 0.9988], [0.9981, 0.9952, 0.9996]) is None
-    assert error([0.9956, 0.9973, 0.9988], [0.99562, 0.99734, 0.99877]) == pytest.approx(1e-4)
-    assert error([0.99, 1.0, 1.0], [0.9944, 0.9973, 0.9988]) == pytest.approx(0.0027)
-
-
-def test_a_named_model_finds_the_corrections_if_every_row_has_a_new_class(predicted, read):
-    kept = predicted.head(3).assign(prediction="mixed")
-    assert labels(read(kept, models=["v1"])) == dict.fromkeys(WEEK[:3], "mixed")
-
-
-@pytest.mark.parametrize(("column", "out"), [("correction", "out.xlsx"), ("label", "out.csv")])
-def test_predicting_again_loses_no_typed_label(predicted, cli, column, out):
+@pytest.mark.parametrize(
+    ("column", "out"), [("correction", "out.xlsx"), ("label", "out.csv"), ("prediction", "out.csv")]
+)
+def test_predicting_again_loses_no_typed_label(v1, predicted, cli, column, out):
     pd.DataFrame({"text": WEEK[:3], "label": ["positive", None, None]}).to_csv("some.csv", index=False)
-    command = "predict", "v1", "some.csv", "--out", out
+    command = "predict", v1, "some.csv", "--out", out
     assert [cli(*command).status for _ in range(2)] == [0, 0]
     load, save = (pd.read_csv, "to_csv") if out.endswith("csv") else (pd.read_excel, "to_excel")
     getattr(load(out).assign(**{column: ["positive", "mixed", None]}), save)(out, index=False)

@@ -59,9 +59,10 @@ def test_csv(copy, write, rows, separator, line_end, bom):
     rows, lines = [("id", "text", "a", "a"), *rows], io.StringIO()
     csv.writer(lines, delimiter=separator, lineterminator=line_end, quoting=csv.QUOTE_ALL).writerows(rows)
     written = copy(write("a.csv", bom + lines.getvalue())).read_bytes().decode()
-    assert written.startswith(bom + separator.join([*rows[0], "prediction", "confidence"]) + line_end)
+    header = [*rows[0], "prediction", "confidence", "original_prediction"]
+    assert written.startswith(bom + separator.join(header) + line_end)
     read = csv.reader(io.StringIO(written.removeprefix(bom), newline=""), delimiter=separator)
-    assert [tuple(row[:-2]) for row in read] == rows
+    assert [tuple(row[:-3]) for row in read] == rows
 
 
 NUMBERS = st.builds("{}.{}e{}".format, st.integers(), st.integers(0, 10**30), st.integers(-400, 400))
@@ -174,7 +175,7 @@ def test_a_copy_of_a_code_pages_file_opens_in_excel(predict, write, tmp_path):
     assert (
         (tmp_path / "b.csv")
         .read_bytes()
-        .startswith("id;text;prediction;confidence\n1;café".encode("utf-8-sig"))
+        .startswith("id;text;prediction;confidence;original_prediction\n1;café".encode("utf-8-sig"))
     )
 
 

@@ -128,10 +128,10 @@ def test_xlsx_keeps_types_and_gaps(predict, workbook, tmp_path):
     day = datetime(2024, 5, 1)
     predict(workbook(data=[["text", "day"], ["good", day, True], [], [42]]), "--out", tmp_path / "out.xlsx")
     assert list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values) == [
-        ("text", "day", None, "prediction", "confidence"),
-        ("good", day, True, "positive", 0.9),
-        (None,) * 5,
-        (42, None, None, "negative", 0.75),
+        ("text", "day", None, "prediction", "confidence", "original_prediction"),
+        ("good", day, True, "positive", 0.9, "positive"),
+        (None,) * 6,
+        (42, None, None, "negative", 0.75, "negative"),
     ]
 
 
@@ -256,7 +256,7 @@ def test_needs_review_is_a_boolean_where_the_format_has_them(predict, reviewing,
     pq.write_table(pa.table({"text": ["good", "bad"], "needs_review": ["x", "y"]}), tmp_path / "a.parquet")
     for name in "out.parquet", "out.json", "out.xlsx":
         result = predict(tmp_path / "a.parquet", "--target-accuracy", 0.8, "--out", tmp_path / name)
-        assert "are 'prediction_2', 'confidence_2' and 'needs_review_2'" in result.err
+        assert "are 'prediction_2', 'confidence_2'" in result.err and "'needs_review_2'" in result.err
     for flags in (
         pq.read_table(tmp_path / "out.parquet")["needs_review_2"].to_pylist(),
         [row["needs_review_2"] for row in json.loads((tmp_path / "out.json").read_text())],

@@ -78,8 +78,8 @@ def test_a_surveys_column_goes_by_id_number_or_question(text, label):
 def test_predict_keeps_the_whole_header_and_predicts_none_of_it(predict, tmp_path, name, size):
     predict(SAMPLES / name, "--out", tmp_path / name)
     written = grid(tmp_path / name)
-    assert [row[:-2] for row in written] == grid(SAMPLES / name)
-    assert [row[-2] or None for row in written] == ["prediction", *[None] * (size - 1), *["negative"] * 9]
+    assert [row[:-3] for row in written] == grid(SAMPLES / name)
+    assert [row[-3] or None for row in written] == ["prediction", *[None] * (size - 1), *["negative"] * 9]
 
 
 @pytest.mark.parametrize(

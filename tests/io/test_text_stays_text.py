@@ -50,8 +50,8 @@ def test_only_formulas_get_an_apostrophe(predict, source, model, tmp_path, name,
     written = (tmp_path / name).read_text()
     assert first_column(written, separator) == TEXTS + [f"'{cell}" for cell in FORMULAS]
     header, row = (line.split(separator) for line in written.splitlines()[:2])
-    assert (header[1], row) == ("'=n", ["-2.5", "-1", "'=A1", "0.75"])
-    assert f"would run: {1 + len(TEXTS) + 2 * len(FORMULAS)} (the first is in the header)" in result.err
+    assert (header[1], row) == ("'=n", ["-2.5", "-1", "'=A1", "0.75", "'=A1"])
+    assert f"would run: {1 + 2 * len(TEXTS) + 3 * len(FORMULAS)} (the first is in the header)" in result.err
     assert "--verbatim" in result.err
 
 

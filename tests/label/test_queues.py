@@ -105,6 +105,16 @@ def test_in_predictions_a_class_has_the_rows_that_are_labelled_or_else_predicted
     assert sorted(answer_all(session, "crash")) == ["labelled", "least sure", "sure"]
 
 
+def test_a_prediction_that_was_typed_over_moves_to_the_labels(opened, tmp_path):
+    table = pd.DataFrame({"text": ["one", "two", "three"], "prediction": ["refund", "wrong", "bug"]})
+    table.assign(confidence=0.5, original_prediction="bug").to_csv(tmp_path / "sheet.csv", index=False)
+    session = opened(classes=())
+    assert sorted(session.answers.classes) == ["bug", "refund"]
+    assert sorted(answer_all(session, "bug")) == ["three", "two"]
+    written = session.sheet.with_labels(session.sheet.labels, tmp_path / "out.csv")
+    assert [(cells[1], cells[-1]) for _, cells in written.rows()][:2] == [("bug", "refund"), ("wrong", None)]
+
+
 def test_predicted_lists_make_a_review_multi_label(opened, tmp_path):
     table = pd.DataFrame({"text": ["one", "two"], "prediction": [["a", "b"], []], "confidence": [0.6, 0.7]})
     table.to_json(tmp_path / "sheet.jsonl", orient="records", lines=True)

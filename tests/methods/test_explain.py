@@ -107,7 +107,7 @@ def test_predict_writes_the_same_explanations(fitted, saved, cli, reviews_csv, t
     options = "--explain", "--examples", reviews_csv, "--precision", "fp32"
     assert cli("predict", saved, source, *options, "--out", out).status == 0
     table = getattr(pd, f"read_{kind}")(out)
-    assert list(table)[2:] == ["prediction", "confidence", "runner_up", "reason", "words", "examples"]
+    assert list(table)[2:8] == ["prediction", "confidence", "runner_up", "reason", "words", "examples"]
     assert table.iloc[3, 2:].isna().all()
     words, nearest = fitted.explain(TRAIN[0][:1])["words"][0], table["examples"][0]
     if kind == "csv":

@@ -36,13 +36,6 @@ def fit(
     include_base: Annotated[
         bool, Option("--include-base", help="Save the weights of a frozen decoder or LoRA's base too.")
     ] = False,
-    predicted_by: Annotated[
-        list[str] | None,
-        Option(
-            metavar="DIR",
-            help="The model whose predictions in DATA were typed over. Default: look beside --out and DATA.",
-        ),
-    ] = None,
     seed: o.Seed = 13,
     k: o.RowsPerClass = None,
     settings: o.Settings = None,
@@ -82,7 +75,6 @@ def fit(
         overwrite=overwrite,
         include_base=include_base,
         later=data[1:],
-        predicted_by=predicted_by or (),
     )
     estimator = fitted.estimator
     print(f"Fitted {method} on {fitted.rows:,} rows, for {len(estimator.classes_)} classes. Saved in {out}")

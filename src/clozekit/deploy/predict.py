@@ -14,7 +14,7 @@ from clozekit.io.annotated_rows import free_names
 from clozekit.io.formats import open_tables
 from clozekit.io.label_sets import label_writer
 from clozekit.io.layout.columns import ColumnFinder
-from clozekit.io.layout.names import LABEL_LISTS, LABELS
+from clozekit.io.layout.names import LABEL_LISTS, LABELS, ORIGINAL
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
 from clozekit.io.predicted import class_test, has_typed_labels
@@ -197,9 +197,7 @@ def write_predictions(
     on_screen = target is None and sys.stdout.isatty()
     progress = nullcontext(lambda steps: None) if on_screen else bar("Predicting", source.total)
     with one_truncation_report(), progress as advance:
-        write_table(
-            _with_predictions(source, answer, request, holds_lists(target), advance), target, verbatim
-        )
+        write_table(_with_predictions(source, answer, request, target, advance), target, verbatim)
     if target:
         log.info("Wrote %s rows to %s.", f"{source.total:,}", target)
 
@@ -222,7 +220,7 @@ def _with_predictions(
     source: Source,
     answer: Callable[[list[Row]], Records],
     request: Request,
-    as_lists: bool,
+    target: Path | None,
     advance: Callable[[int], None],
 ) -> Table:
     """The source's table with the answers as more columns. Reading its rows runs the model.
@@ -235,11 +233,13 @@ def _with_predictions(
     classes, multi_label = model.classes_.tolist(), getattr(model, "multi_label_", False)
     columns = request.columns
     writers: dict[str, Callable[[Any], str]] = {}
-    if not as_lists:
+    # In a file for spreadsheets, a last column repeats the prediction, which may then be typed over.
+    copies = int(target is not None and not holds_lists(target))
+    if not holds_lists(target):
         writers = {"words": ", ".join, "examples": _example_lines}
         writers |= {"prediction": label_writer(classes)} if multi_label else {}
     is_labelled = source.labelled_test() if "needs_review" in columns else lambda cells: False
-    no_answer = [True if name == "needs_review" else None for name in columns]
+    no_answer: list[Any] = [True if name == "needs_review" else None for name in columns]
 
     def rows() -> Iterator[tuple[int, Cells]]:
         blanks, first_blank, total, passed = 0, 0, 0, 0
@@ -254,13 +254,13 @@ def _with_predictions(
                     if found.get("needs_review") and is_labelled(cells):
                         found |= {"needs_review": False, "reason": None}
                     passed += not found.get("needs_review")
-                    added = (
+                    added = [
                         writers[name](found[name]) if name in writers else found[name] for name in columns
-                    )
-                    yield number, [*cells[:width], *added]
+                    ]
                 else:
                     blanks, first_blank = blanks + 1, first_blank or number
-                    yield number, [*cells[:width], *no_answer]
+                    added = no_answer
+                yield number, [*cells[:width], *added, *added[:copies]]
             advance(len(chunk))
         if blanks:
             log.warning(
@@ -277,7 +277,7 @@ def _with_predictions(
     if not table.has_header:
         named = {} if texts.join else dict(zip(texts.columns, texts.fields, strict=True))
         header = tuple(named.get(column, name) for column, name in enumerate(table.distinct_names()))
-    added = _new_columns(header, columns)
+    added = _new_columns(header, columns + [ORIGINAL] * copies)
     schema = table.schema
     if schema is not None:
         import pyarrow as pa

@@ -1,6 +1,6 @@
 """From a user's file to a saved model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,11 +21,11 @@ from clozekit.evaluation.adapter import (
     parameters,
     takes_unlabelled,
 )
-from clozekit.evaluation.corrections import Sheets
+from clozekit.evaluation.corrections import read_sheets
 from clozekit.evaluation.cross_validation import Folds, out_of_fold, sharing_features
 from clozekit.io.layout.names import LABEL_LISTS, LABELS, name_key
 from clozekit.io.sources.catalog import Settings
-from clozekit.io.sources.datasets import TrainingData, catalog_entry, training_data, training_texts
+from clozekit.io.sources.datasets import TrainingData, catalog_entry, training_texts
 from clozekit.io.table import ReadOptions, row_count
 from clozekit.labels import Label, matching_class
 from clozekit.methods.base.accuracy import HeldOutAccuracy
@@ -38,9 +38,6 @@ from clozekit.saving.manifest import read_manifest, replaceable_files
 _FEW_ROWS, _MANY_ROWS = 20, 50
 _VAGUE_NAMES = {"category", "tag", "topic"}
 """Usual names for labels that sheets give to other columns as often."""
-
-Read = Callable[[str, ReadOptions, bool, bool], TrainingData]
-"""Reads a source as `training_data` does."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +65,10 @@ def fit_and_save(
     overwrite: bool = True,
     include_base: bool = False,
     later: Sequence[str] = (),
-    predicted_by: Sequence[str] = (),
 ) -> Fitted:
     """With `k`, only K rows per class train and K validate. Bad settings show before the fit begins.
 
-    `later` are sheets whose labels replace those of `source`. `predicted_by` are the models that wrote them.
+    `later` are sheets whose labels replace those of `source`.
     """
     replaceable_files(out)
     if not hasattr(method_class(method), "restore_network"):
@@ -81,15 +77,16 @@ def fit_and_save(
 
     are_named = "labels" in parameters(estimator) and bool(descriptions or estimator.labels)
     use_unlabelled = use_unlabelled and (takes_unlabelled(estimator) or are_named) and not k
-    read = Sheets(later, out, predicted_by, overwrite).read
     if method == "zeroshot" and settings.keys() & {"labels", "verbalizer"} and not k:
         examples = (
-            rows_for(estimator, method, source, options, {}, False, True, read).examples if cv else None
+            rows_for(estimator, method, source, options, {}, False, True, later).examples if cv else None
         )
         data = training_texts(source, options)
         data.unlabelled.extend(row for name in later for row in training_texts(name, options).unlabelled)
     else:
-        data = rows_for(estimator, method, source, options, descriptions, use_unlabelled, bool(k or cv), read)
+        data = rows_for(
+            estimator, method, source, options, descriptions, use_unlabelled, bool(k or cv), later
+        )
         examples = data.examples
     split = k_shot_split(distinct(examples), k, seed) if examples and k else None
     if split:
@@ -201,15 +198,15 @@ def rows_for(
     descriptions: dict[str, str],
     use_unlabelled: bool,
     needs_labels: bool,
-    read: Read = training_data,
+    later: Sequence[str] = (),
 ) -> TrainingData:
     """The file's rows. Where the user has named the classes, the estimator's `labels` may be set too."""
     if method != "zeroshot" and (parameters(estimator).get("labels") is not None or descriptions):
         data = _with_named_classes(
-            estimator, descriptions, source, options, use_unlabelled, needs_labels, read
+            estimator, descriptions, source, options, use_unlabelled, needs_labels, later
         )
     else:
-        data = read(source, options, use_unlabelled, True)
+        data = read_sheets(source, later, options, use_unlabelled)
     if data.examples and not data.examples.counts():
         raise InputError(f"No row of {source} has any class. Label some rows.")
     return data
@@ -233,7 +230,7 @@ def _with_named_classes(
     options: ReadOptions,
     use_unlabelled: bool,
     needs_labels: bool,
-    read: Read,
+    later: Sequence[str],
 ) -> TrainingData:
     """The rows, with their labels spelt as the user names the classes, who need not have labelled any.
 
@@ -244,7 +241,7 @@ def _with_named_classes(
     named = dict(given) if isinstance(given, dict) else {}
     classes: list[Label] = [*descriptions] if given is None else as_classes([*named] or given, "labels")
     options = replace(options, classes=tuple(classes))
-    data = read(source, options, use_unlabelled, needs_labels)
+    data = read_sheets(source, later, options, use_unlabelled, needs_labels)
     found = list(data.examples.counts())
     if not data.examples and options.multi_label:
         raise InputError(f"A multi-label fit needs labelled rows, and {source} has none. Label some rows.")

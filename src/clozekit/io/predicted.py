@@ -1,4 +1,4 @@
-"""Reads a sheet that `predict` wrote: its predictions, and the labels that were typed beside them."""
+"""Reads a sheet that `predict` wrote: its predictions, and the labels that were typed beside or over them."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -10,8 +10,8 @@ from clozekit.io.label_sets import as_flag, has_several, is_indicator, label_set
 from clozekit.io.labels import Unlabelled, label_cells, single_labels
 from clozekit.io.layout.columns import ColumnFinder
 from clozekit.io.layout.label_columns import label_columns
-from clozekit.io.layout.names import LABEL_LISTS, LABELS, name_key, prediction_columns
-from clozekit.io.table import ReadOptions, Table, as_string, is_blank, non_blank
+from clozekit.io.layout.names import LABEL_LISTS, LABELS, ORIGINAL, name_key, prediction_columns
+from clozekit.io.table import Cells, ReadOptions, Table, as_string, is_blank, non_blank, row_count
 from clozekit.labels import Label, class_key
 from clozekit.progress import log
 
@@ -21,6 +21,7 @@ _ADDED_LABELS = re.compile(
     "|actual|correctedprediction|gold|shouldbe|truth"
 )
 """Names that leave no doubt, for a column that was added after the predictions."""
+_BETWEEN_NAMES = r"""[,;|\[\]"']"""
 _REMARKS = {"ok", "okay", "correct", "right", "wrong", "incorrect", "?", "-", "\u2717", "\u2718"}
 
 
@@ -47,7 +48,7 @@ def read_predictions(table: Table, options: ReadOptions) -> dict[int, Prediction
     if not (written := prediction_columns(table.header)) or "confidence" not in written[-1]:
         return {}
     rows = {number: {name: cells[at] for name, at in written[-1].items()} for number, cells in table.rows()}
-    cells = dict(zip(rows, label_cells([row["prediction"] for row in rows.values()]), strict=True))
+    cells = dict(zip(rows, label_cells([_said(each, written[-1]) for _, each in table.rows()]), strict=True))
     multi_label = options.multi_label or any(map(has_several, cells.values()))
     numbers = [
         number
@@ -73,6 +74,28 @@ def read_predictions(table: Table, options: ReadOptions) -> dict[int, Prediction
     return {number: prediction(labels[repr(cells[number])], rows[number]) for number in numbers}
 
 
+def _said(cells: Cells, columns: dict[str, int]) -> Any:
+    """Return what the model predicted for a row, whatever has been typed over it."""
+    is_kept = ORIGINAL in columns and not is_blank(cells[columns[ORIGINAL]])
+    return cells[columns[ORIGINAL if is_kept else "prediction"]]
+
+
+def typed_over(table: Table) -> dict[int, dict[int, Any]]:
+    """Return by column and row number the predictions that were typed over, as the model made them."""
+    found: dict[int, dict[int, Any]] = {}
+    for columns in prediction_columns(table.header):
+        for number, cells in table.rows() if ORIGINAL in columns else ():
+            said, typed = _said(cells, columns), cells[columns["prediction"]]
+            if typed != said and not is_blank(typed) and _keys(typed) != _keys(said):
+                found.setdefault(columns["prediction"], {})[number] = said
+    return found
+
+
+def _keys(cell: object) -> set[str]:
+    """Return what is equal for cells that name the same classes, however they list them."""
+    return set(map(class_key, non_blank(re.split(_BETWEEN_NAMES, as_string(cell)))))
+
+
 def _share(cell: object) -> float | None:
     """Return a number from 0 to 1, which a spreadsheet may have saved as "0,93" or "93%"."""
     match = re.fullmatch(r"(\d*\.?\d+) ?(%?)", as_string(cell).strip().replace(",", "."))
@@ -83,6 +106,7 @@ def _share(cell: object) -> float | None:
 class TypedColumns:
     """Where a sheet with predictions has its labels."""
 
+    table: Table
     labels: list[int]
     """One column, a 0/1 column for each class, or none."""
     corrections: list[int]
@@ -100,8 +124,8 @@ class TypedColumns:
         own = {column for each in written for column in each.values()}
         if not written or own.intersection(finder.given_labels):
             return None
-        first, last = written[0]["prediction"], written[-1]["prediction"]
-        predicted = [cells[last] for cells in finder.rows]
+        first, predicted = written[0]["prediction"], [_said(cells, written[-1]) for cells in finder.rows]
+        _warn_of_no_original(table, written[-1])
         classes = [
             *options.classes,
             *{name for cell in predicted for name in _names(cell, options.multi_label)},
@@ -154,23 +178,60 @@ class TypedColumns:
                 f"{table.name}: took no labels from {listing(doubtful)}. If that has the right ones, name "
                 "the column correction."
             )
-        return cls(labels, corrections, classes) if labels else cls(corrections[:1], corrections[1:], classes)
+        if not labels:
+            labels, corrections = corrections[:1], corrections[1:]
+        return cls(table, labels, corrections, classes)
 
     def corrected(self, given: dict[int, Any], rows: dict[int, Sequence[Any]]) -> dict[int, Any]:
         """Return the label cells that were `given`, by row number, with the corrections in their places."""
-        labels = dict(given)
+        remark = Unlabelled("a remark in the place of a class")
+        labels = {number: remark if is_remark(cell, self.classes) else cell for number, cell in given.items()}
+        labels |= self._typed_over(labels, rows)
         for column in self.corrections:
             for number, cell in zip(rows, label_cells([each[column] for each in rows.values()]), strict=True):
                 if cell != Unlabelled() and not is_remark(cell, self.classes):
                     labels[number] = cell
-        remark = Unlabelled("a remark in the place of a class")
-        return {number: remark if is_remark(cell, self.classes) else cell for number, cell in labels.items()}
+        return labels
+
+    def _typed_over(self, labels: dict[int, Any], rows: dict[int, Sequence[Any]]) -> dict[int, Any]:
+        """Return what was typed over predictions, unless the row has a label that corrects it otherwise."""
+        name, found, overruled = self.table.name, {}, []
+        for column, predictions in typed_over(self.table).items():
+            for number, said in predictions.items():
+                label, typed = labels[number], rows[number][column]
+                if is_remark(typed, self.classes):
+                    continue
+                if isinstance(label, Unlabelled) or _keys(label) in (_keys(said), _keys(typed)):
+                    [found[number]] = label_cells([typed])
+                else:
+                    overruled.append(number)
+        if found:
+            log.info(f"{name}: labels that were typed over predictions: {len(found):,}.")
+        if overruled:
+            log.warning(
+                f"{name}: kept the label of {row_count(len(overruled))} ({listing(overruled, most=5)}), and "
+                "not the class that was typed over the prediction. If that is right, change the label."
+            )
+        return found
+
+
+def _warn_of_no_original(table: Table, columns: dict[str, int]) -> None:
+    """Say where corrections could be lost. The sheets of `check` and `evaluate` have labels to correct."""
+    if "confidence" in columns and "row" not in columns:
+        rows = (cells for _, cells in table.rows() if not is_blank(cells[columns["prediction"]]))
+        if count := sum(ORIGINAL not in columns or is_blank(cells[columns[ORIGINAL]]) for cells in rows):
+            log.warning(
+                f"{table.name}: {ORIGINAL} is missing for {row_count(count)}, so a class that was typed over "
+                "the prediction there cannot be told from the model's. Type it in a column called correction."
+            )
 
 
 def has_typed_labels(sheet: Table, source: Table) -> bool:
     """Return whether labels were typed into a sheet that `predict` wrote, which the `source` lacks."""
     if not (written := prediction_columns(sheet.header)):
         return False
+    if typed_over(sheet):
+        return True
     start, usual = written[-1]["prediction"], _CORRECTIONS.union(LABEL_LISTS, *LABELS)
     keys = enumerate(map(name_key, sheet.header))
     columns = [at for at, key in keys if key in usual or _ADDED_LABELS.fullmatch(key)]
@@ -205,5 +266,5 @@ def class_test(classes: Iterable[Label], multi_label: bool) -> Callable[[object]
 def _names(cell: object, multi_label: bool) -> list[str]:
     """Return a cell's text, and the names in it if it may be a list."""
     text = as_string(cell)
-    parts = re.split(r"""[,;|\[\]"']""", text) if multi_label or isinstance(cell, list) else []
+    parts = re.split(_BETWEEN_NAMES, text) if multi_label or isinstance(cell, list) else []
     return non_blank([text, *parts])

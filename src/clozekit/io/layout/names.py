@@ -33,6 +33,8 @@ AUDIT_COLUMN, AUDIT_MARK = "audit", "random"
 KNOWN_NAMES = set().union(*PAIRS, *TEXTS, *LABELS, INDEXES)
 NAME_ENDINGS = KNOWN_NAMES | {"code", "group", "kind", "name", "subject", "summary", "title", "type"}
 """The last words of many columns' names."""
+ORIGINAL = "original_prediction"
+"""The column in which `predict` repeats each prediction, so that one that was typed over can be told."""
 _PREDICTED = ("prediction", "confidence", "needs_review", "runner_up", "reason", "words", "examples")
 _FINDINGS = ("doubt", "suspect", "row")
 """What `check` and `evaluate` write after their predictions."""
@@ -46,14 +48,16 @@ def name_key(name: str) -> str:
 def prediction_columns(header: Sequence[str]) -> list[dict[str, int]]:
     """Return for each time that `predict` added to a sheet the positions of its columns, by their names."""
     keys = list(map(name_key, header))
-    starts = (
-        (at, match[1]) for at, key in enumerate(keys) if (match := re.fullmatch(r"prediction(\d*)", key))
-    )
-    return [
-        {
-            name: keys.index(key, at)
-            for name in _PREDICTED + _FINDINGS
-            if (key := name_key(name) + suffix) in keys[at:]
-        }
-        for at, suffix in starts
-    ]
+    written = []
+    for at, key in enumerate(keys):
+        match = re.fullmatch(r"(original)?prediction(\d*)", key)
+        # Where the predictions were deleted, their copy stands for them.
+        if match and not (match[1] and f"prediction{match[2]}" in keys):
+            starts = dict.fromkeys(_PREDICTED + _FINDINGS, at) | {ORIGINAL: 0}
+            found = {
+                name: keys.index(own, start)
+                for name, start in starts.items()
+                if (own := name_key(name) + match[2]) in keys[start:]
+            }
+            written.append({"prediction": at} | found)
+    return written

@@ -15,7 +15,7 @@ from clozekit.io.layout.label_columns import columns_of_classes
 from clozekit.io.layout.names import AUDIT_COLUMN, AUDIT_MARK, name_key
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
-from clozekit.io.predicted import Prediction, read_predictions
+from clozekit.io.predicted import Prediction, read_predictions, typed_over
 from clozekit.io.sources.reading import log_notices, read_file
 from clozekit.io.table import ReadOptions, Table, is_blank, non_blank
 from clozekit.io.writing import holds_lists
@@ -167,6 +167,10 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
     # Corrections move to the label column, or they would overrule the answers that are written there.
     for column in reading.corrections if reading else ():
         table = _with_column(table, column, table.header[column], dict.fromkeys(given))
+    for column, said in typed_over(table).items():
+        table = _with_column(
+            table, column, table.header[column], {at: said[at] for at in said if at in given}
+        )
     return Sheet(
         table,
         label_column,
