@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv-lowest
 # The browser for the labelling page's tests: a command or a path.
 export CHROMIUM ?= chromium
 
-.PHONY: install chromium demo test docs bench
+.PHONY: install chromium demo test test-lowest docs bench
 
 install: .venv/installed
 
@@ -32,6 +33,17 @@ test: chromium install
 	$(BIN)/mypy
 	@# The tests' models are tiny, so two processes of one thread beat one process of two.
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Each bound becomes a pin. Asked only for low versions, a resolver would pass over a bound that cannot be met.
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	sed '/^dev = /q' pyproject.toml | grep -oE '"[a-z][^">]*>=[0-9.]+' | sed 's/"//; s/>=/==/' > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --constraints $(LOWEST)/pins.txt --editable ".[dev]"
+	touch $@
+
+test-lowest: chromium $(LOWEST)/installed
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest -m "not real_model"
 
 docs: install
 	$(BIN)/python scripts/api_reference.py

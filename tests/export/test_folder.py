@@ -8,7 +8,9 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import urllib.request
+from pathlib import Path
 
 import pytest
 
@@ -113,6 +115,12 @@ def test_the_copied_code_imports_only_itself_and_its_requirements(deployed):
             outside |= {"pandas"} if path.name == "predictor.py" else set()  # For `explain` alone.
             outside |= {"model2vec_rs"} if path.name == "static.py" else set()
             assert is_own or module.partition(".")[0] in outside, (path, module)
+
+
+def test_serving_an_export_has_the_bounds_that_are_tested_for_the_extra(deployed):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    _, *required = (deployed / "requirements-serve.txt").read_text().replace('"', "'").splitlines()
+    assert required == project["optional-dependencies"]["serve"]
 
 
 def test_the_requirements_and_the_dockerfile_name_what_is_there(deployed):

@@ -34,6 +34,11 @@ def test_folder_of_splits(cli, write, tmp_path):
     assert "test.tsv" in test
 
 
+def test_a_missing_argument_is_named(cli):
+    status, _, err = cli("inspect")
+    assert (status, "Missing argument" in err) == (2, True)
+
+
 def test_a_missing_file_is_one_line(cli):
     result = cli("inspect", "absent.csv")
     assert (result.status, result.out, result.err) == (2, "", "There is no file or folder absent.csv.\n")
