@@ -81,6 +81,11 @@ def test_unfinished_uploads_share_a_limit(connect):
             assert connection.recv(12) == b"HTTP/1.1 200"
 
 
+def test_a_body_larger_than_that_shared_limit_still_gets_its_refusal(connect):
+    with running(Lengths(), max_bytes=1000) as client:
+        assert connect(client, POST % 30_000 + b" " * 30_000).recv(12) == b"HTTP/1.1 413"
+
+
 @pytest.mark.parametrize(
     "data",
     [b"GET /" + b"a" * 100_000, b"GET / HTTP/1.1\r\n" + b"a: b\r\n" * 20_000, HEALTH * 500 + b"GET"],

@@ -1,7 +1,6 @@
 """Closes the connections of clients that keep the server waiting. Uvicorn would wait for them for ever."""
 
 import asyncio
-from dataclasses import dataclass, field
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -14,13 +13,8 @@ _UPLOADS = 25
 """Unfinished uploads may hold as much as this many of the largest bodies."""
 _SECONDS_AT_SHUTDOWN = 2
 
-
-@dataclass
-class Idle:
-    """The connections that wait for a client to send a request or to read an answer, the oldest first."""
-
-    timers: dict["Connection", asyncio.TimerHandle] = field(default_factory=dict)
-    uploaded_bytes: int = 0
+Idle = dict["Connection", asyncio.TimerHandle]
+"""The connections that wait for a client to send a request or to read an answer, the oldest first."""
 
 
 class Connection(HttpToolsProtocol):
@@ -44,12 +38,12 @@ class Connection(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         super().on_body(body)
         self._header_bytes = 0
-        if self.cycle.response_started or self not in self._idle.timers:  # A refused body is not kept.
+        if self.cycle.response_started or self not in self._idle:  # A refused body is not kept.
             return
-        self._uploaded_bytes += len(body)
-        self._idle.uploaded_bytes += len(body)
-        while self._idle.uploaded_bytes > _UPLOADS * self._limits.max_bytes:
-            next(each for each in self._idle.timers if each._uploaded_bytes)._drop()
+        # A body over the limit is about to be refused, and its client should hear why.
+        self._uploaded_bytes = min(self._uploaded_bytes + len(body), self._limits.max_bytes)
+        while sum(each._uploaded_bytes for each in self._idle) > _UPLOADS * self._limits.max_bytes:
+            next(each for each in self._idle if each._uploaded_bytes)._drop()
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
@@ -68,7 +62,7 @@ class Connection(HttpToolsProtocol):
     def shutdown(self) -> None:
         super().shutdown()
         self._timeout = min(self._timeout, _SECONDS_AT_SHUTDOWN)
-        if self in self._idle.timers:
+        if self in self._idle:
             self._start_waiting()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -77,14 +71,13 @@ class Connection(HttpToolsProtocol):
 
     def _start_waiting(self) -> None:
         self._stop_waiting()
-        self._idle.timers[self] = self.loop.call_later(self._timeout, self._drop)
-        if len(self._idle.timers) > self._limits.max_idle:
-            next(iter(self._idle.timers))._drop()
+        self._idle[self] = self.loop.call_later(self._timeout, self._drop)
+        if len(self._idle) > self._limits.max_idle:
+            next(iter(self._idle))._drop()
 
     def _stop_waiting(self) -> None:
-        if timer := self._idle.timers.pop(self, None):
+        if timer := self._idle.pop(self, None):
             timer.cancel()
-        self._idle.uploaded_bytes -= self._uploaded_bytes
         self._uploaded_bytes = 0
 
     def _drop(self) -> None:

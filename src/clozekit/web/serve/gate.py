@@ -62,12 +62,6 @@ class Gate:
         if size > (most := self._limits.max_bytes):
             raise HTTPException(413, f"The body is over the limit of {most:,} bytes. Send less.")
 
-    def _check_values(self, body: bytes) -> None:
-        """Parsing and checking a value takes up to a thousand times its size, and holds up other requests."""
-        texts = self._limits.max_texts
-        if _has_more_values(body, 1000 + 10 * texts):
-            raise HTTPException(422, f"The body has too many values. Send at most {texts:,} texts.")
-
     def _limited(self, receive: Receive) -> Receive:
         """A body that comes in chunks states no length, so it is measured as it is read."""
         chunks: list[bytes] = []
@@ -80,18 +74,23 @@ class Gate:
             size += len(chunks[-1])
             self._check_size(size)
             if not message.get("more_body"):
-                self._check_values(b"".join(chunks))
+                _check_values(b"".join(chunks), self._limits.max_texts)
                 chunks.clear()
             return message
 
         return measuring_receive
 
 
-def _has_more_values(body: bytes, most: int) -> bool:
-    """Whether the JSON has more than `most` commas and opening brackets outside its strings."""
+def _check_values(body: bytes, max_texts: int) -> None:
+    """Refuse JSON with too many commas and opening brackets outside its strings.
+
+    Parsing and checking a value takes up to a thousand times its size, and holds up other requests.
+    """
+    most = 1000 + 10 * max_texts
     text = body.decode(json.detect_encoding(body), "replace").replace("\\\\", "").replace('\\"', "")
     outside = "".join(text.split('"', 4 * most)[::2])  # A key and its value have four quotes at most.
-    return sum(map(outside.count, ",[{")) > most
+    if sum(map(outside.count, ",[{")) > most:
+        raise HTTPException(422, f"The body has too many values. Send at most {max_texts:,} texts.")
 
 
 def _route(path: str) -> str:

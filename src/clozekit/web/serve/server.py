@@ -19,7 +19,7 @@ from clozekit.runtime.explain import ExampleIndex
 from clozekit.runtime.predictor import Predictor
 from clozekit.web.listening import listening, until_stopped
 from clozekit.web.serve.app import build_app
-from clozekit.web.serve.connections import Connection, Idle
+from clozekit.web.serve.connections import Connection
 from clozekit.web.serve.questions import Predictions
 from clozekit.web.serve.settings import TOKEN_VARIABLE, Limits, token_from_environment
 
@@ -45,7 +45,7 @@ def serve(load: Callable[[], Loaded], host: str, port: int, limits: Limits) -> N
 
 def http_server(app: FastAPI, limits: Limits) -> uvicorn.Server:
     """It keeps no access log, since a request's address may hold a text."""
-    connection: Any = partial(Connection, limits, Idle())
+    connection: Any = partial(Connection, limits, {})
     return uvicorn.Server(
         uvicorn.Config(
             app,
