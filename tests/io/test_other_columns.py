@@ -16,6 +16,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from clozekit import InputError
 from clozekit.deploy.predict import Request, predict_file
 from clozekit.deploy.predict_on_ray import _targets
 from clozekit.io.annotated_rows import write_sheet
@@ -139,6 +140,22 @@ def test_sparks_parquet(copy, tmp_path):
     assert written.schema.metadata.keys() == {SPARK, b"owner"}
     types = {each["name"]: each["type"] for each in json.loads(written.schema.metadata[SPARK])["fields"]}
     assert types == {"text": "string", "until": "timestamp", "prediction": "string", "confidence": "double"}
+
+
+def test_sparks_folder_of_parts_is_one_table(copy, write, tmp_path):
+    folder = write("rows.parquet/_SUCCESS", "").parent
+    parts = [pa.table({"text": [text], "until": [datetime(9999, 12, 31)]}) for text in ("good", "bad")]
+    for number, part in enumerate(parts):
+        pq.write_table(part, folder / f"part-{number}.snappy.parquet", use_deprecated_int96_timestamps=True)
+    assert pq.read_table(copy(folder)).select(["text", "until"]) == pa.concat_tables(parts)
+    pq.write_table(pa.table({"text": ["other"]}), folder / "part-2.parquet")
+    with pytest.raises(InputError, match=r"Cannot read .*part-2\.parquet"):
+        copy(folder)
+
+
+def test_a_line_break_in_a_name_does_not_change_the_line_ends(copy, write):
+    written = copy(write("a.csv", '"Your\nid",text\r\n1,good\r\n')).read_bytes()
+    assert (written.count(b"\n"), written.count(b"\r\n")) == (3, 2)
 
 
 def test_int96_keeps_any_nanoseconds(copy, tmp_path):

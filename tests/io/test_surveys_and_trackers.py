@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pytest
 
 from clozekit import InputError
@@ -32,6 +33,13 @@ IDS, QUESTIONS, IMPORT_IDS, *ANSWERS = QUALTRICS = grid(SAMPLES / "qualtrics.csv
 MONKEY, JIRA = grid(SAMPLES / "surveymonkey.xlsx"), grid(SAMPLES / "jira.csv")
 WITH_PROGRESS = [[*row, 100] for row in ANSWERS]
 TRIMMED = [row[2:] for row in (IDS, QUESTIONS, *ANSWERS)]
+
+
+def monkey(ids, kinds):
+    rows = ([1000 + number, 2000 + number, *row[2:]] for number, row in enumerate(ANSWERS))
+    return [[*ids, *QUESTIONS[2:]], ["", "", *kinds], *rows]
+
+
 SURVEYS = {
     "Qualtrics": QUALTRICS,
     "no import ids": [IDS, QUESTIONS, *ANSWERS],
@@ -41,9 +49,13 @@ SURVEYS = {
     "two columns": [row[2:] for row in QUALTRICS],
     "usual names as questions": [IDS, [*QUESTIONS[:2], "Topic", "Comment"], *ANSWERS],
     "translated": [[*IDS, "Progress"], ["Anfang", "Antwort-ID", "Thema", "Was war", "Stand"], *WITH_PROGRESS],
-    "legacy": [["V1", "V2", "Q1", "Q2", "Accuracy"], [*QUESTIONS, "Accuracy"], *WITH_PROGRESS],
+    "legacy": [["V1", "Q1", "Q2"], ["ResponseID", *QUESTIONS[2:]], *(row[1:] for row in ANSWERS)],
+    "numbers as names": [[*IDS, "2024"], [*QUESTIONS, "1"], *WITH_PROGRESS],
+    "no response ids": [["V8", "V2", "Q1", "Q2", "Accuracy"], [*QUESTIONS, "Accuracy"], *WITH_PROGRESS],
     "saved by pandas": [["", *IDS], *([number, *row] for number, row in enumerate([QUESTIONS, *ANSWERS]))],
     "SurveyMonkey": MONKEY,
+    "SurveyMonkey, translated": monkey(["ID du participant", "ID du collecteur"], ["Réponse", "Texte libre"]),
+    "SurveyMonkey, a form": monkey(["Respondent ID", "Start Date"], ["Team", "What went wrong"]),
     "SurveyMonkey, two columns": [row[4:6] for row in MONKEY],
 }
 
@@ -67,6 +79,37 @@ def save(request, tmp_path, workbook):
 @pytest.mark.parametrize("name", SURVEYS)
 def test_no_row_of_a_surveys_header_is_data(save, name):
     assert counts(save(SURVEYS[name])) == THREE_EACH
+
+
+def test_no_row_of_a_joined_exports_header_is_data(save):
+    path = save([IDS, QUESTIONS, *ANSWERS] * 2)
+    assert counts(path, text=("Q2",), label="Q1") == dict.fromkeys(THREE_EACH, 6)
+
+
+@pytest.mark.parametrize("rows", [QUALTRICS, [row[4:6] for row in MONKEY]])
+def test_no_row_of_a_converted_surveys_header_is_data(tmp_path, rows):
+    frame = pd.DataFrame(rows[1:], columns=rows[0])
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    assert counts(tmp_path / "a.parquet") == counts(tmp_path / "a.jsonl") == THREE_EACH
+
+
+def test_a_name_that_is_merged_downwards_shows_a_second_header_row(workbook):
+    rows = [["Ticket", "Details"], [None, "Team", "Complaint"], *([7, *row[2:]] for row in ANSWERS)]
+    book = openpyxl.load_workbook(path := workbook(data=rows))
+    book.active.merge_cells("A1:A2")
+    book.save(path)
+    assert counts(path, text=("3",), label="2") == THREE_EACH
+
+
+def test_a_question_with_checkboxes_is_read_whole(save):
+    header = [["Why?", "", "", "", "Tell us"], [*THREE_EACH, "Other (please specify)", "Open-Ended Response"]]
+    rows = [[*(box * (box == row[2]) for box in THREE_EACH), row[1], row[3]] for row in ANSWERS]
+    path = save(header + rows)
+    assert counts(path, label="Why?", multi_label=True) == THREE_EACH
+    assert counts(path, indicators=tuple(THREE_EACH), multi_label=True) == THREE_EACH
+    with pytest.raises(InputError, match=r"Columns 1, 2, 3 .* add --multi-label"):
+        counts(path, label="Why?")
 
 
 @pytest.mark.parametrize(("text", "label"), [("Q2", "Q1"), ("4", "3"), (QUESTIONS[3], QUESTIONS[2])])
@@ -120,12 +163,31 @@ def test_a_header_is_no_class_when_columns_go_by_number(save):
     assert counts(path, text=("2",), label="1", header_rows=0) == THREE_EACH | {"Maker": 1}
 
 
-@pytest.mark.parametrize("names", [["Labels", "Labels"], ["Labels", "Labels.1"]])
+@pytest.mark.parametrize("names", [["Labels", "Labels"], ["Labels", "Labels.1"], ["Labels", "Labels_4"]])
 @pytest.mark.parametrize("options", [{"label": "Labels"}, {}, {"indicators": ("3", "4")}])
 def test_a_repeated_column_holds_a_label_each(save, names, options):
     path = save([[*JIRA[0][:2], *names], *JIRA[1:], ["Nobody has read this one", "AB-9", "", ""]])
     examples = read_examples(path, ReadOptions(multi_label=True, **options))
     assert (len(examples), examples.counts()) == (9, THREE_EACH | {"urgent": 4})
+
+
+def test_the_columns_given_to_label_may_hold_a_label_each(save):
+    path = save([[*JIRA[0][:2], "First code", "Second code"], *JIRA[1:]])
+    found = counts(path, indicators=("First code", "Second code"), multi_label=True)
+    assert found == THREE_EACH | {"urgent": 4}
+
+
+def test_doccanos_joined_labels_are_no_class(write):
+    path = write("a.csv", "text,label\nFirst text,bug\nSecond text,bug#urgent\nThird text,C#\n")
+    with pytest.raises(InputError, match=r"Row 3 .* --multi-label"):
+        counts(path)
+    assert counts(path, multi_label=True) == {"C#": 1, "bug": 2, "urgent": 1}
+
+
+@pytest.mark.parametrize("span", ["[0, 2, 'A']", "(0, 2, 'A')", "[array([0, 2, 'A'], dtype=object)]"])
+def test_a_lone_span_is_no_label(workbook, span):
+    with pytest.raises(InputError, match=r"Row 2 .* Spans inside a text are no classes"):
+        counts(workbook(data=[["text", "label"], ["An ant", span]]))
 
 
 @pytest.mark.parametrize("label", ["Labels", None])

@@ -24,7 +24,7 @@ class FileOptions(GivenOptions):
     join: Annotated[bool, Option("--join", help="Read all the --text columns as one text.")] = False
     label: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN", help="The label column, or a dotted path. Or each class's 0/1 column."),
+        Option(metavar="COLUMN", help="The label column, or a path. Several are 0/1, or hold a label each."),
     ] = None
     multi_label: Annotated[
         bool,

@@ -15,6 +15,7 @@ from clozekit.labels import MAX_CLASSES, Label, NumberedLabel, class_key, label_
 from clozekit.progress import log
 
 _WRITTEN_LIST = re.compile(r"""\[\s*(['"].*['"]|[\d\s]+,[\d\s,]+)\s*\]""", re.DOTALL)
+_WRITTEN_SPAN = re.compile(r"""[\[(]\d+, ?\d+, ?['"]""")
 _QUOTED = r"""(?:'[^']*'|"[^"]*")"""
 _QUOTED_LIST = re.compile(rf"\[(?:{_QUOTED},?\s*)*\]")
 _FORMULA_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
@@ -34,7 +35,7 @@ NO_CLASS = Unlabelled(is_empty_set=True)
 
 def label_cells(cells: Sequence[Any], class_names: Sequence[str] = ()) -> list[Any]:
     """Each cell of a label column as one label, a list of one or more, or `Unlabelled`."""
-    cells = [*map(_parsed_nesting, cells)]
+    cells = [*map(parsed_nesting, cells)]
     scored = {class_key(name): name for cell in reversed(cells) if _is_scores(cell) for name in cell}
     named: dict[int, Label] = {
         number: NumberedLabel.of(name, number) for number, name in enumerate(class_names)
@@ -72,7 +73,7 @@ def parsed_list(cell: Any) -> Any:
     return [quoted[1:-1] for quoted in re.findall(_QUOTED, text)] if _QUOTED_LIST.fullmatch(text) else cell
 
 
-def _parsed_nesting(cell: Any) -> Any:
+def parsed_nesting(cell: Any) -> Any:
     """Return the objects or the lists of lists that a CSV cell spells, as JSON would have held them."""
     if isinstance(cell, str) and re.match(r"""\s*(\[\s*[\[({]|\{\s*['"])""", cell):
         for parse in json.loads, ast.literal_eval:
@@ -131,7 +132,11 @@ def _refuse_separated(cells: Sequence[Any], numbers: Sequence[int], name: str) -
 
     def is_list(label: str) -> bool:
         parts = {label_key(part) for part in re.split("[,;|#]", label)}
-        return (len(parts) > 1 and parts <= keys) or bool(_WRITTEN_LIST.fullmatch(label.strip()))
+        # doccano's "#" is in hardly any name, so one part that is a class is enough.
+        is_doccanos = bool(re.search(r"\w#\w", label) and parts & keys)
+        return (
+            (len(parts) > 1 and parts <= keys) or is_doccanos or bool(_WRITTEN_LIST.fullmatch(label.strip()))
+        )
 
     written_lists = set(filter(is_list, distinct))
     for number, cell in zip(numbers, cells, strict=True):
@@ -145,6 +150,7 @@ def _refuse_separated(cells: Sequence[Any], numbers: Sequence[int], name: str) -
 def _refuse_objects(cells: Sequence[Any], numbers: Sequence[int], name: str) -> None:
     for number, cell in zip(numbers, cells, strict=True):
         is_span = isinstance(cell, dict) and not cell.keys().isdisjoint({"start", "start_offset"})
+        is_span = is_span or (isinstance(cell, str) and bool(_WRITTEN_SPAN.search(cell)))
         if isinstance(cell, list) or is_span:
             raise InputError(
                 f"Row {number} of {name} has {'a span' if is_span else 'a list'} where one label belongs, "

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import date, time
 from decimal import Decimal
 from itertools import islice
@@ -39,7 +39,7 @@ class ReadOptions:
     multi_label: bool = False
     """A row may have several labels, even if the file has no lists to show it."""
     indicators: tuple[str, ...] = ()
-    """In place of `label`, a 0/1 column for each class."""
+    """In place of `label`, a 0/1 column for each class, or columns that hold a label each."""
     trained_label: str | None = None
     """The label column that a model was trained on, to prefer where the file has it."""
     not_labels: tuple[str, ...] = ()
@@ -64,7 +64,7 @@ class GivenOptions:
     text: Sequence[str] | None = None
     join: bool = False
     label: Sequence[str] | None = None
-    """The label column. Several are 0/1 columns."""
+    """The label column. Several are 0/1 columns, or hold a label each."""
     multi_label: bool = False
     encoding: str | None = None
     sheet: str | None = None
@@ -76,18 +76,9 @@ class GivenOptions:
         """Return the options as the file readers take them."""
         names = tuple(dict.fromkeys(self.label or ()))
         label, indicators = (names[0], ()) if len(names) == 1 else (None, names)
-        return ReadOptions(
-            text=tuple(self.text or ()),
-            label=label,
-            encoding=self.encoding,
-            sheet=self.sheet,
-            quote=self.quote,
-            label_first=self.label_first,
-            header_rows=self.header_rows,
-            join=self.join,
-            multi_label=self.multi_label or bool(indicators),
-            indicators=indicators,
-        )
+        given = {each.name: getattr(self, each.name) for each in fields(GivenOptions)}
+        given |= {"text": tuple(self.text or ()), "label": label, "indicators": indicators}
+        return replace(ReadOptions(**given), multi_label=self.multi_label or bool(indicators))
 
 
 class Shown(str):

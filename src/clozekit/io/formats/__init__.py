@@ -38,6 +38,10 @@ def open_tables(path: Path, options: ReadOptions) -> Iterator[Callable[[Sequence
 
     def table(fields: Sequence[str]) -> Table:
         expected = options.column_names(fields)
+        if parts := sorted(path.glob("part-*.parquet")) if path.is_dir() else [path] * (kind in _PARQUET):
+            from clozekit.io.formats.parquet import parquet_table
+
+            return parquet_table(path, parts)
         if path.is_dir():
             return folder_table(path, options.encoding)
         if kind in _ARCHIVES + _UNSUPPORTED:
@@ -47,10 +51,6 @@ def open_tables(path: Path, options: ReadOptions) -> Iterator[Callable[[Sequence
             from clozekit.io.formats.xlsx import open_sheet
 
             return stack.enter_context(open_sheet(path, options, expected))
-        if kind in _PARQUET:
-            from clozekit.io.formats.parquet import parquet_table
-
-            return parquet_table(path)
         return _text_table(TextFile(path, name, options.encoding), kind, options, expected)
 
     with ExitStack() as stack:

@@ -45,7 +45,7 @@ def delimited_table(file: TextFile, expected: Sequence[str], options: ReadOption
     grid = partial(_records, file, dialect, advise=True)
     table = grid_table(file.name, format, grid, expected, options.header_rows)
     is_csv = separator in ";|" or (separator == "\t" and extension(file.path) == ".csv")
-    line_end = "\r\n" if file.head.partition("\n")[0].endswith("\r") else "\n"
+    line_end = "\r\n" if re.match(r'(?:"[^"]*"|[^\n])*+(?<=\r)', file.head) else "\n"  # Not one in quotes.
     style = Style(separator if is_csv else ",", line_end, file.needs_bom)
     return replace(table, notices=table.notices + notices, style=style)
 

@@ -26,18 +26,18 @@ _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _SPARK_TYPES = {"bool": "boolean", "int64": "long", "date32[day]": "date", "timestamp[us]": "timestamp"}
 
 
-def parquet_table(path: Path) -> Table:
-    with _opened(path, "us") as file:
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        limits.check_unpacked(sum(group.total_byte_size for group in groups), str(path))
-    with _opened(path, unit := _int96_unit(path)) as file:
+def parquet_table(path: Path, parts: Sequence[Path]) -> Table:
+    """`parts` are the file itself, or the files in a folder that Spark wrote."""
+    unit = "ns" if any(map(_needs_nanoseconds, parts)) else "us"
+    with _opened(parts[0], unit) as file:
         schema = file.schema_arrow
 
     def pieces() -> Iterator[pa.Table]:
         yield pa.Table.from_batches([], schema)  # So that even a file with no rows gives its schema.
-        with _opened(path, unit) as file:
-            for batch in file.iter_batches(batch_size=1000, use_threads=False):
-                yield pa.Table.from_batches([batch], schema)
+        for part in parts:
+            with _opened(part, unit) as file:
+                for batch in file.iter_batches(batch_size=1000, use_threads=False):
+                    yield pa.Table.from_batches([batch], schema)
 
     def cells() -> Iterator[Cells]:
         for piece in pieces():
@@ -48,16 +48,16 @@ def parquet_table(path: Path) -> Table:
     return replace(table, arrow=pieces, class_names=_class_names(schema))
 
 
-def _int96_unit(path: Path) -> str:
-    """Return the unit for Spark's and Hive's timestamps. Nanoseconds overflow outside 1677 to 2262."""
+def _needs_nanoseconds(path: Path) -> bool:
+    """Whether Spark's or Hive's timestamps have some. That unit overflows outside 1677 to 2262."""
     with _opened(path, "us") as coarse, _opened(path, "ns") as fine:
         pairs = zip(coarse.schema_arrow, fine.schema_arrow, strict=True)
         names = [one.name for one, other in pairs if one.type != other.type]
         micros, nanos = coarse.read(names), fine.read(names)
     try:
-        return "us" if micros.cast(nanos.schema) == nanos else "ns"
+        return micros.cast(nanos.schema) != nanos
     except pa.ArrowInvalid:
-        return "us"
+        return False
 
 
 def _values(column: pa.ChunkedArray) -> list[object]:
@@ -100,6 +100,8 @@ def _opened(path: Path, int96_unit: str) -> Iterator[pq.ParquetFile]:
     # By default a whole row group is read at once, and that may be the whole file.
     options = {"buffer_size": 1 << 20, "pre_buffer": False, "coerce_int96_timestamp_unit": int96_unit}
     with _reporting_damage(path), pq.ParquetFile(path, **options) as file:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        limits.check_unpacked(sum(group.total_byte_size for group in groups), str(path))
         yield file
 
 

@@ -49,6 +49,7 @@ _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})"
 _NO_VALUES = (
     "some formulas have no saved value, so they count as blank. Save it in a spreadsheet to get them."
 )
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, TypeError, ValueError)
 
 MAX_ROWS = 1_048_576
 MAX_CELL_CHARACTERS = 32_767
@@ -60,7 +61,7 @@ def open_sheet(path: Path, options: ReadOptions, expected: Sequence[str]) -> Ite
     with warnings.catch_warnings():
         # openpyxl warns about styles and drop-down lists, which do not affect the values.
         warnings.filterwarnings("ignore", module="openpyxl")
-        with _reporting_damage(path):
+        with reporting_damage(path):
             with zipfile.ZipFile(path) as archive:
                 limits.check_unpacked(sum(part.file_size for part in archive.infolist()), str(path))
             book = openpyxl.load_workbook(path, read_only=True, data_only=True)
@@ -71,11 +72,20 @@ def open_sheet(path: Path, options: ReadOptions, expected: Sequence[str]) -> Ite
             width, height = 0, 0
             for number, cells in parser.grid(path):
                 width, height = max(width, len(cells)), number
-            table = grid_table(
-                name, "xlsx", partial(_grid, sheet, path), expected, options.header_rows, width
-            )
+            style = parser.style(width, height)
+            table_with = partial(grid_table, name, "xlsx", partial(_grid, sheet, path), expected, width=width)
+            table = table_with(options.header_rows)
+            if options.header_rows is None and _is_merged_with_header(table, style):
+                table = table_with(2)
             notices = table.notices + ((_NO_VALUES,) if parser.lacks_values else ())
-            yield _unmerged(replace(table, notices=notices, style=parser.style(width, height)))
+            yield _unmerged(replace(table, notices=notices, style=style))
+
+
+def _is_merged_with_header(table: Table, style: Style) -> bool:
+    """Whether the first row is a second row of the header, since a name's cell reaches down to it."""
+    first = next((number for number, cells in table.rows() if non_blank(cells)), 0)
+    names = range(len(table.header)) if table.has_header and not table.subheader else ()
+    return any((first, at) in style.merged and (first + 1, at) not in style.merged for at in names)
 
 
 def _unmerged(table: Table) -> Table:
@@ -138,7 +148,7 @@ class _Parser(WorkSheetParser):
     def grid(self, path: Path) -> Iterator[tuple[int, Cells]]:
         """Stops at the last cell and the last row in use, since formatting often runs further."""
         last = 0
-        with _reporting_damage(path), self.sheet._get_source() as self.source:
+        with reporting_damage(path), self.sheet._get_source() as self.source:
             for number, cells in self.parse():
                 if values := {each["column"]: each["value"] for each in cells if each["value"] is not None}:
                     yield from ((empty, [None]) for empty in range(last + 1, number))
@@ -200,20 +210,12 @@ def _unescaped(text: str) -> str:
 
 
 @contextmanager
-def _reporting_damage(path: Path) -> Iterator[None]:
+def reporting_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        LookupError,
-        SyntaxError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"Cannot read {path} as xlsx ({first_line(error)}). Save it again as xlsx, with no password."
         ) from error
@@ -226,7 +228,7 @@ def check_fits(table: Table) -> None:
             raise InputError(
                 f"{table.name} has more than the {MAX_ROWS:,} rows of an xlsx sheet. Write CSV instead."
             )
-        if any(len(_escaped(as_string(cell))) > MAX_CELL_CHARACTERS for cell in cells):
+        if any(len(escaped(as_string(cell))) > MAX_CELL_CHARACTERS for cell in cells):
             raise InputError(
                 f"Row {number} of {table.name} has a text longer than the {MAX_CELL_CHARACTERS:,} "
                 "characters of an xlsx cell. Write CSV instead."
@@ -285,11 +287,11 @@ def _cell(sheet: Any, value: Any) -> Any:
         return WriteOnlyCell(sheet, float(value) if is_float else value)
     if not (text := as_string(value)):
         return None
-    cell = WriteOnlyCell(sheet, _escaped(text))
+    cell = WriteOnlyCell(sheet, escaped(text))
     cell.data_type = "s"  # Otherwise a text that starts with "=" is saved as a formula.
     return cell
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     whole = text.encode(errors="backslashreplace").decode()
     return _TO_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", whole)

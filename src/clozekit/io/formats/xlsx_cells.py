@@ -14,7 +14,7 @@ import openpyxl
 from openpyxl.formula.translate import Translator
 from openpyxl.utils import coordinate_to_tuple, get_column_letter
 
-from clozekit.io.formats.xlsx import _escaped, _reporting_damage
+from clozekit.io.formats.xlsx import escaped, reporting_damage
 from clozekit.io.table import as_string
 
 _CALCULATION_ORDER = "xl/calcChain.xml"
@@ -22,7 +22,7 @@ _CALCULATION_ORDER = "xl/calcChain.xml"
 
 def worksheets(path: Path) -> dict[str, str]:
     """By title, where each worksheet is in the archive."""
-    with _reporting_damage(path), closing(openpyxl.load_workbook(path, read_only=True)) as book:
+    with reporting_damage(path), closing(openpyxl.load_workbook(path, read_only=True)) as book:
         return {sheet.title: sheet._worksheet_path for sheet in book.worksheets}
 
 
@@ -88,7 +88,7 @@ def _set_value(data: minidom.Element, cell: minidom.Element, value: object) -> N
     if is_number:
         _inserted(cell, "v", text=text)
     elif text:
-        _inserted(_inserted(cell, "is"), "t", text=_escaped(text)).setAttribute("xml:space", "preserve")
+        _inserted(_inserted(cell, "is"), "t", text=escaped(text)).setAttribute("xml:space", "preserve")
 
 
 def _unshare(data: minidom.Element, first: minidom.Element, origin: str) -> None:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
+from itertools import takewhile
 from string import digits
 
 from clozekit.errors import InputError, listing, unknown
@@ -21,7 +22,7 @@ from clozekit.io.layout.names import (
 )
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested.paths import leaf_paths
-from clozekit.io.table import Cells, ReadOptions, Table, as_string
+from clozekit.io.table import Cells, ReadOptions, Table, as_string, non_blank
 
 # Tests for a text column, strictest first. The first test that any column passes is used.
 _TEXT_TESTS: list[Callable[[ColumnProfile], bool]] = [
@@ -102,13 +103,23 @@ class ColumnFinder:
     def _resolve_label(self, name: str) -> list[int]:
         named = [column for column, key in enumerate(self.keys) if key == name_key(name)]
         repeats = self.repeats(named[0]) if named and not name.isdecimal() else []
-        is_whole = len(repeats) > 1 and (len(named) > 1 or self.options.multi_label)
-        return repeats if is_whole else [self._resolve(name)]
+        # "Q1.1" may be a question of its own, so it joins "Q1" only where several labels are asked for.
+        is_whole = self.options.multi_label or not any(self.keys[at] for at in repeats if at not in named)
+        return repeats if len(repeats) > 1 and (is_whole or len(named) > 1) else [self._resolve(name)]
 
     def repeats(self, column: int) -> list[int]:
-        """Return the columns that repeat this one's name, as Jira's do. pandas adds ".1" and ".2" to them."""
-        names = [re.sub(r"\.\d+$", "", name) for name in self.table.header]
-        return [other for other, name in enumerate(names) if name and name == self.table.header[column]]
+        """Return the columns that hold a label each under this one's name, as Jira's `Labels` do."""
+        header = self.table.header
+        # SurveyMonkey names a question once, and each of its checkboxes in the header's second row.
+        question = takewhile(lambda at: at == column or not header[at], range(column, len(header)))
+        if boxes := [at for at in question for row in self.table.subheader if self._only_holds(at, row[at])]:
+            return boxes
+        # pandas adds ".1" and ".2" to a repeated name, and `distinct_names` adds the column's number.
+        names = [re.sub(rf"(\.\d+|_{number})$", "", name) for number, name in enumerate(header, 1)]
+        return [other for other, name in enumerate(names) if name and name == header[column]]
+
+    def _only_holds(self, column: int, value: object) -> bool:
+        return set(non_blank(as_string(cells[column]) for cells in self.rows)) == {value}
 
     def _resolve(self, name: str) -> int:
         header = self.table.header

@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from statistics import fmean
 
 from clozekit.errors import InputError, listing
-from clozekit.io.layout.names import INDEXES, KNOWN_NAMES, NAME_ENDINGS, name_key
+from clozekit.io.layout.names import KNOWN_NAMES, NAME_ENDINGS, name_key
 from clozekit.io.table import Cells, Rows, Table, as_string, is_blank, non_blank, row_count, sample
 from clozekit.labels import label_key
 
@@ -66,7 +66,7 @@ class ColumnProfile:
         )
 
 
-_MAX_TITLE_ROWS = 20
+_MAX_TITLE_ROWS = _SURVEY_ROWS = 20
 
 
 def grid_table(
@@ -138,32 +138,44 @@ def survey_header(top: Sequence[Cells]) -> tuple[int, int] | None:
             last = top[position : position + size][-1]
             if any(re.match(r"""\{["']ImportId["']:""", as_string(cell)) for cell in last):
                 return position, size
-        if _is_second_header(cells, top[position + 1], top[position + 2 :]):
+        columns = [[*map(as_string, each)] for each in zip_longest(*top[position : position + _SURVEY_ROWS])]
+        is_copy = all(name == label for name, label, *_ in columns)
+        if not is_copy and (_is_surveymonkey(columns) or _is_qualtrics(columns)):
             return position, 2
     return None
 
 
-def _is_second_header(first: Cells, second: Cells, below: Sequence[Cells]) -> bool:
-    pairs = [(name_key(as_string(a)), name_key(as_string(b))) for a, b in zip_longest(first, second)]
-    if _has_number(first) or [*map(as_string, first)] == [*map(as_string, second)]:
+def _is_surveymonkey(columns: Sequence[Sequence[str]]) -> bool:
+    """Its second row has each answer's kind or choice, and nothing below the ids that come first."""
+    kinds = {name_key(kind) for _, kind, *_ in columns}
+    named = (column for column in columns if column[0])  # pandas puts its nameless index before them.
+    leading = takewhile(lambda column: not column[1] and column[2:] and all(column[2:]), named)
+    ids = [name_key(name) for name, *_ in leading if "id" in name.lower()]
+    return "openendedresponse" in kinds or "respondentid" in ids or len(ids) + ("response" in kinds) > 1
+
+
+def _is_qualtrics(columns: Sequence[Sequence[str]]) -> bool:
+    """Its second row labels the columns, in any language, as "Start Date" does "StartDate"."""
+    for name, label, *rest in columns:
+        is_above_ids = [cell.startswith("R_") for cell in (label, *rest[:1])] == [False, True]
+        if name_key(name) in ("responseid", "v1") and label and (is_above_ids or label == "Response ID"):
+            return True
+    if any(_has_number([name]) or (label and label in rest) for name, label, *rest in columns):
         return False
-    # SurveyMonkey puts the kind of each answer below its question, and nothing below the respondent's id.
-    kinds = {kind for _, kind in pairs}
-    if "openendedresponse" in kinds or (
-        pairs[0][0].endswith("id") and not pairs[0][1] and "response" in kinds
-    ):
-        return True
-    # Qualtrics puts a label below each name: "Start Date" below "StartDate", or a translation of it.
-    echoes = {name for name, label in pairs if name == label != ""}
-    is_qualtrics = any(name == "responseid" for name, _ in pairs)
-    start = int(pairs[0][0] in ("", *INDEXES))  # pandas numbers the second row as it does the others.
-    if _has_number(second[start:]) or not (echoes or is_qualtrics):
-        return False
-    columns = _filled_columns(second[start:], [cells[start:] for cells in below])
-    if any(label_key(cell) in profile.counts for cell, profile in columns):
-        return False
-    above_numbers = sum(profile.is_numeric for _, profile in columns)
-    return "responseid" in echoes or above_numbers >= (1 if echoes else 2)
+    echoes = (rest for name, label, *rest in columns if name_key(name) == name_key(label) != "")
+    return any(ColumnProfile(rest).is_numeric for rest in echoes)
+
+
+def header_copies(table: Table, columns: Sequence[int]) -> set[int]:
+    """Return the numbers of the rows that repeat a row of the header in these columns, as in joined files."""
+    names = table.header_rows()
+    # A survey that was converted to records has the rest of its header as its first rows.
+    if table.format.startswith(("JSON", "Parquet")):
+        top = [table.header, *(cells for _, cells in sample(table.rows))]
+        position, size = survey_header(top) or (0, 1)
+        names += top[1 : position + size]
+    copies = [[row[column] for column in columns] for row in names]
+    return {number for number, cells in table.rows() if [cells[column] for column in columns] in copies}
 
 
 def _doubt_of_second_row(numbered: Sequence[tuple[int, Cells]]) -> str | None:

@@ -29,6 +29,15 @@ class Texts:
         names = tuple(reference for reference in self.references if isinstance(reference, str))
         return names if len(names) == len(self.columns) else ("text", "text_pair")[: len(self.columns)]
 
+    def header(self, labels: Sequence[int] = ()) -> tuple[str, ...]:
+        """Return the table's own, or else names by which a copy of the file is read as the file was."""
+        if self.table.has_header:
+            return self.table.header
+        names = {} if self.join else dict(zip(self.columns, self.fields, strict=True))
+        if len(labels) == 1:
+            names[labels[0]] = "label"
+        return tuple(names.get(column, name) for column, name in enumerate(self.table.distinct_names()))
+
     def __str__(self) -> str:
         plural = "s" * (len(self.columns) > 1)
         return f"text {'joined ' * self.join}from column{plural} {listing(self.references)}"

@@ -1,14 +1,12 @@
 """Where labelling tools' exports keep their texts and labels. Models' suggestions never count as labels."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from clozekit.io.labels import Unlabelled, parsed_list
+from clozekit.io.labels import Unlabelled, parsed_list, parsed_nesting
 from clozekit.io.layout.names import LABELS, name_key
 from clozekit.io.nested.paths import as_list, lookup
 from clozekit.io.table import as_string, is_blank, non_blank
@@ -113,11 +111,7 @@ def _flat_label_studio(record: Record) -> Record:
 
 def _flat_answer(cell: Any) -> Any:
     """One choice is written as it is, and any other answer as JSON."""
-    answer = cell
-    if isinstance(cell, str) and cell.startswith(('{"', '[{"')):
-        with suppress(ValueError):
-            answer = json.loads(cell)
-    return next(filter(None, map(_choice, _objects(answer))), cell)
+    return next(filter(None, map(_choice, _objects(parsed_nesting(cell)))), cell)
 
 
 def _submitted(responses: Iterable[tuple[str, Record]]) -> Record:
@@ -193,11 +187,9 @@ def _is_doccano(records: Sequence[Record]) -> bool:
 
 EXPORTS = [
     Export("Prodigy", _is_prodigy, _prodigy),
-    Export(
-        "Label Studio", _has("annotations", nested="data"), _label_studio, lambda row: _object(row["data"])
-    ),
-    Export(
-        "Label Studio", _has("completions", nested="data"), _label_studio, lambda row: _object(row["data"])
+    *(
+        Export("Label Studio", _has(key, nested="data"), _label_studio, lambda row: _object(row["data"]))
+        for key in ("annotations", "completions")
     ),
     Export("Label Studio", _has("annotation_id", "annotator", "lead_time"), _flat_label_studio),
     Export("Argilla", _has("responses", nested="fields"), _argilla, lambda row: _object(row["fields"])),

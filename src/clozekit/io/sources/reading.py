@@ -13,6 +13,7 @@ from clozekit.io.formats import open_tables
 from clozekit.io.label_sets import has_several, is_indicator, joined_verdicts, label_sets, marked_classes
 from clozekit.io.labels import Unlabelled, label_cells, single_labels
 from clozekit.io.layout.columns import ColumnFinder
+from clozekit.io.layout.header import header_copies
 from clozekit.io.layout.label_columns import label_columns
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
@@ -86,11 +87,7 @@ def read_file(
     log_notices(table)
     _warn_of_extra_cells(table, rows, [*texts.columns, *columns, *corrections])
 
-    headers = {
-        number
-        for number, cells in rows.items()
-        if all(cells[column] == table.header[column] for column in (*columns, *texts.columns))
-    }
+    headers = header_copies(table, [*columns, *texts.columns])
     row_texts = {number: texts.read(number, cells) for number, cells in rows.items()}
     if options.multi_label and len(columns) == 1:
         rows = joined_verdicts(rows, row_texts, columns[0], table.name)
@@ -151,7 +148,7 @@ def read_file(
         table.splits,
         texts.join,
         unlabelled,
-        table if table.has_header else _with_header(table, texts, columns),
+        replace(table, header=texts.header(columns)),
         references[0] if is_guessed else None,
         corrections,
     )
@@ -184,15 +181,6 @@ def _non_blank_rows(
     return table, dict(table.rows())
 
 
-def _with_header(table: Table, texts: Texts, label_columns: Sequence[int]) -> Table:
-    """Names by which a copy of a file that has no header is read as the file was."""
-    names = {} if texts.join else dict(zip(texts.columns, texts.fields, strict=True))
-    if len(label_columns) == 1:
-        names[label_columns[0]] = "label"
-    header = tuple(names.get(column, name) for column, name in enumerate(table.distinct_names()))
-    return replace(table, header=header)
-
-
 def _label_cells(
     finder: ColumnFinder, rows: dict[int, Cells], columns: Sequence[int], headers: set[int]
 ) -> dict[int, Any]:
@@ -201,8 +189,10 @@ def _label_cells(
     if len(columns) == 1:
         column = [cells[columns[0]] for cells in rows.values()]
         return dict(zip(rows, label_cells(column, table.class_names.get(columns[0], ())), strict=True))
+    # Each cell names a label where the columns repeat one name, as Jira's do, or where none holds marks.
     are_repeats = bool(columns) and {*columns} <= {*finder.repeats(min(columns))}
-    if are_repeats and not is_indicator(cells[column] for cells in rows.values() for column in columns):
+    groups = [columns] if are_repeats else [[column] for column in columns]
+    if not any(is_indicator(cells[at] for cells in rows.values() for at in group) for group in groups):
         lists = [non_blank(cells[column] for column in columns) or None for cells in rows.values()]
         return dict(zip(rows, label_cells(lists), strict=True))
     return {

@@ -11,6 +11,7 @@ from clozekit.errors import InputError
 from clozekit.io.formats import STANDARD_INPUT, open_tables
 from clozekit.io.label_sets import label_writer
 from clozekit.io.layout.columns import ColumnFinder
+from clozekit.io.layout.header import header_copies
 from clozekit.io.layout.label_columns import columns_of_classes
 from clozekit.io.layout.names import AUDIT_COLUMN, AUDIT_MARK, name_key
 from clozekit.io.layout.texts import Texts
@@ -143,11 +144,7 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
         reading = None
         log.info(f"{table.name}: {texts}. A column is added for the labels.")
         log_notices(table)
-        headers = {
-            number
-            for number, cells in table.rows()
-            if all(cells[column] == table.header[column] for column in texts.columns)
-        }
+        headers = header_copies(table, texts.columns)
     else:
         reading = read_file(path, options, keep_unlabelled=True, needs_labels=False)
         headers = set(reading.skipped.get("a copy of the header", ()))
@@ -203,13 +200,11 @@ def _with_label_column(texts: Texts, references: list[str | int], name: str) -> 
     If it has none, or a 0/1 column for each class, a blank column called `name` is added.
     """
     table = texts.table
-    header, rows = list(table.header), list(table.rows())
     if len(references) == 1:
-        column = [table.reference(each) for each in range(len(header))].index(references[0])
-    else:
-        column, rows = len(header), [(number, [*cells, None]) for number, cells in rows]
-        header.append(f"{name}_{column + 1}" if name_key(name) in map(name_key, header) else name)
-    if not table.has_header:
-        named = {} if texts.join else dict(zip(texts.columns, texts.fields, strict=True))
-        header = [(named | {column: "label"}).get(at, f"column_{at + 1}") for at in range(len(header))]
-    return replace(table, header=tuple(header), rows=lambda: iter(rows)), column
+        column = [table.reference(each) for each in range(len(table.header))].index(references[0])
+        return replace(table, header=texts.header([column])), column
+    column, header = len(table.header), texts.header()
+    name = name if table.has_header else "label"
+    name = f"{name}_{column + 1}" if name_key(name) in map(name_key, header) else name
+    rows = [(number, [*cells, None]) for number, cells in table.rows()]
+    return replace(table, header=(*header, name), rows=lambda: iter(rows)), column
