@@ -102,7 +102,13 @@ def test_relabelling_covers_the_pages_own_answers_and_resumes(opened):
 def test_in_predictions_a_class_has_the_rows_that_are_labelled_or_else_predicted_so(opened, tmp_path):
     pd.DataFrame(PREDICTED).to_csv(tmp_path / "sheet.csv", index=False)
     (session := opened(classes=())).relabel("bug")
-    assert sorted(answer_all(session, "crash")) == ["labelled", "least sure", "sure"]
+    offered = {}
+    while text := session.state()["text"]:
+        offered[text["parts"][0][1]] = text["source"], *text["labels"]
+        session.label(text["id"], ["crash"])
+    assert offered == {"labelled": ("labelled", "bug")} | dict.fromkeys(
+        ["least sure", "sure"], ("predicted", "bug")
+    )
 
 
 def test_a_prediction_that_was_typed_over_moves_to_the_labels(opened, tmp_path):

@@ -327,11 +327,14 @@ class Session:
         guess = self.guess(key)
         is_predicted = guess and self._shows_prediction(key)
         words = self.predictions[key].words if is_predicted else self.words.get((key, guess), [])
+        # A relabelling also offers texts that are only predicted to have the class, which Enter then keeps.
+        predicted = self._predicted(key) if self.answers.relabelled else ()
         return {
             "id": key,
             "row": self.sheet.first_rows[key],
             "parts": list(zip(self.sheet.fields, self.sheet.text(key), strict=True)),
-            "labels": self.answers.labels.get(key),
+            "labels": self.answers.labels.get(key, predicted or None),
+            "source": "labelled" if key in self.answers.labels else "predicted",
             "audit": is_audit,
             # People lean towards a guess that they see, and the model would then be measured against itself.
             "guesses": [] if is_audit else self._guesses(key),

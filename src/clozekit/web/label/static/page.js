@@ -98,7 +98,7 @@ function drawDesk() {
   $("#none").hidden = !(text && multi_label && !proposal());
   if (!text) return;
 
-  $("#row").textContent = `Row ${text.row}` + (text.labels ? ` · labelled ${listed(text.labels)}` : "");
+  $("#row").textContent = `Row ${text.row}` + (text.labels ? ` · ${text.source} ${listed(text.labels)}` : "");
   const guessed = multi_label ? likely(card.guesses) : [card.guesses[0]?.[0]];
   const guess = card.guesses.length ? `Model's guess: ${listed(guessed)}` : "";
   $("#guess").textContent = text.audit ? AUDIT_NOTE : guess;
