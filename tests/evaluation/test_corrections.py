@@ -150,16 +150,19 @@ def test_fit_takes_the_labels_and_their_corrections(predicted, cli, model, embed
     settings = "--model", model, "--embedder", embedder, "--effort", "quick"
     result = cli("fit", "labels.csv", "corrected.xlsx", "--out", "v2", *settings)
     assert "Fitted blend on 10 rows, for 3 classes" in result.out
+    assert "If the labelled rows are corrections" in cli("evaluate", "v2", "corrected.xlsx").err
 
 
 def test_a_row_with_a_label_needs_no_review_unless_all_have_one(v1, predicted, cli):
-    def flags(given):
-        pd.DataFrame({"text": WEEK[:3], "label": given}).to_csv("some.csv", index=False)
+    def flags(given, **others):
+        pd.DataFrame({"text": WEEK[:3], "label": given} | others).to_csv("some.csv", index=False)
         cli("predict", v1, "some.csv", "--target-accuracy", 0.999, "--strict", "--out", "out.csv")
-        return pd.read_csv("out.csv")["needs_review"].tolist()
+        return pd.read_csv("out.csv").iloc[:, -2].tolist()
 
     assert flags(["Positive", None, "urgent"]) == [False, True, True]
     assert flags(["positive"] * 3) == [True] * 3
+    typed = {"prediction": ["positive", "negative", "negative"], "original_prediction": "negative"}
+    assert flags(None, **typed, correction=[None, "positive", None]) == [False, False, True]
 
 
 @pytest.mark.parametrize("name", ["true_label", "Corrected prediction", "actual"])
@@ -208,3 +211,4 @@ def test_predicting_again_loses_no_typed_label(v1, predicted, cli, column, out):
     getattr(load(out).assign(**{column: ["positive", "mixed", None]}), save)(out, index=False)
     assert "labels were typed into it" in cli(*command).err
     assert load(out)[column][1] == "mixed"
+    assert [cli("predict", v1, out, "--out", "again.csv").status for _ in range(2)] == [0, 0]

@@ -54,6 +54,12 @@ def test_a_given_number_is_kept(reader, count, n):
     assert sorted(set(found.rows["topic"])) == found.summary.index.tolist() == list(range(n))
 
 
+def test_contractions_of_stop_words_are_no_keywords(reader):
+    texts = ["I'm sure it's my parcel, but didn't get it", "Does my parcel's tag show? I can\u2019t"]
+    [keywords] = clozekit.topics(texts, 1, reader).summary["keywords"]
+    assert set(keywords) == {"sure", "parcel", "parcel's", "tag"}
+
+
 def test_a_pair_is_grouped_by_both_of_its_texts(reader):
     found = clozekit.topics([("Hello", text) for text in texts_on(SUBJECTS[:3], 30)], classifier=reader)
     assert adjusted_rand_score([0, 1, 2] * 30, found.rows["topic"]) == 1

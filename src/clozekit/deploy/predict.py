@@ -14,10 +14,10 @@ from clozekit.io.annotated_rows import free_names
 from clozekit.io.formats import open_tables
 from clozekit.io.label_sets import label_writer
 from clozekit.io.layout.columns import ColumnFinder
-from clozekit.io.layout.names import LABEL_LISTS, LABELS, ORIGINAL
+from clozekit.io.layout.names import LABEL_LISTS, LABELS, ORIGINAL, name_key
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
-from clozekit.io.predicted import class_test, has_typed_labels
+from clozekit.io.predicted import CORRECTIONS, class_test, has_typed_labels, typed_over
 from clozekit.io.sources.reading import log_notices, read_examples
 from clozekit.io.table import Cells, ReadOptions, Table, chunks, non_blank, sample
 from clozekit.io.writing import check_target, holds_lists, prepared_for, write_table
@@ -82,19 +82,22 @@ class Source:
     label_columns: Sequence[int] = ()
     """The columns that, by their names, may hold labels."""
 
-    def labelled_test(self) -> Callable[[Cells], bool]:
-        """Return a function that says whether a row has a label already, and so needs no review.
+    def labelled_test(self) -> Callable[[int, Cells], bool]:
+        """Return a function that says whether a row has a label or a correction, and so needs no review.
 
         A file in which every text has one is a test set, and its rows are judged as any others.
         """
         names_class = class_test(self.model.classes_.tolist(), getattr(self.model, "multi_label_", False))
+        corrections = [at for at, name in enumerate(self.table.header) if name_key(name) in CORRECTIONS]
+        typed = typed_over(self.table)
 
-        def is_labelled(cells: Cells) -> bool:
-            return any(names_class(cells[column]) for column in self.label_columns)
+        def is_labelled(number: int, cells: Cells) -> bool:
+            columns = *self.label_columns, *corrections, *(at for at in typed if number in typed[at])
+            return any(names_class(cells[column]) for column in columns)
 
         rows = (cells for _, cells in self.texts.table.rows() if non_blank(cells))
         is_test_set = all(non_blank(cells[column] for column in self.label_columns) for cells in rows)
-        return (lambda cells: False) if is_test_set else is_labelled
+        return (lambda *_: False) if is_test_set else is_labelled
 
     def batches(self) -> Iterator[list[Row]]:
         """The rows that `write_predictions` will ask about, in the same batches."""
@@ -238,7 +241,7 @@ def _with_predictions(
     if not holds_lists(target):
         writers = {"words": ", ".join, "examples": _example_lines}
         writers |= {"prediction": label_writer(classes)} if multi_label else {}
-    is_labelled = source.labelled_test() if "needs_review" in columns else lambda cells: False
+    is_labelled = source.labelled_test() if "needs_review" in columns else lambda *_: False
     no_answer: list[Any] = [True if name == "needs_review" else None for name in columns]
 
     def rows() -> Iterator[tuple[int, Cells]]:
@@ -251,7 +254,7 @@ def _with_predictions(
             for (number, cells), row in zip(chunk, inputs, strict=True):
                 if all(row):
                     found = next(remaining)
-                    if found.get("needs_review") and is_labelled(cells):
+                    if found.get("needs_review") and is_labelled(number, cells):
                         found |= {"needs_review": False, "reason": None}
                     passed += not found.get("needs_review")
                     added = [

@@ -20,6 +20,7 @@ from clozekit.errors import InputError, listing
 from clozekit.evaluation.predictions import encoded, label_set, predictions_of
 from clozekit.evaluation.versions import SharedClasses, comparison
 from clozekit.io.annotated_rows import examples_table, write_sheet
+from clozekit.io.layout.names import prediction_columns
 from clozekit.io.sources.datasets import evaluation_rows
 from clozekit.io.table import ReadOptions, as_string, row_count
 from clozekit.io.writing import check_target, prepared_for
@@ -108,6 +109,8 @@ def evaluate_saved(
         examples = examples.renamed({label: str(shared.renamed(label, known)) for label in examples.counts()})
     gold, classes = matched_labels(examples.labels, known, multi_label)
     table = reading.table or examples_table(examples, numbers)
+    if prediction_columns(table.header) and reading.skipped.get("no label") and not examples.audit:
+        log.warning("If the labelled rows are corrections, they score lower than rows drawn at random.")
     if out:
         prepared_for(table, out)
     new = _predicted(load(folder), examples.rows, gold)
@@ -208,12 +211,14 @@ def _confusions(gold: list[Any], predicted: list[Any]) -> list[dict[str, Any]]:
 
 
 class _Predicted(NamedTuple):
-    texts: list[str]
+    rows: list[Row]
     labels: list[Any]
     confidence: list[float]
-    trained_rows: int
-    trained_among: Callable[[list[int]], int]
-    """Returns about how many of the rows at some positions the model trained on."""
+    trained_among: Callable[[list[Row]], int]
+    """Returns about how many of some rows the model trained on."""
+
+    def text(self, position: int) -> str:
+        return "\n".join(map(as_string, self.rows[position]))
 
 
 def _predicted(model: BaseEstimator, X: ArrayLike, gold: list[Any], name: str = "The model") -> _Predicted:
@@ -226,32 +231,23 @@ def _predicted(model: BaseEstimator, X: ArrayLike, gold: list[Any], name: str = 
             given = predictions_of(model, chunk, known, isinstance(gold[0], tuple))
             labels += given.labels
             confidence += given.confidence.tolist()
-
-    def trained_among(positions: Iterable[int]) -> int:
-        return (
-            model.text_filter().overlap([rows[at] for at in positions])
-            if hasattr(model, "text_filter")
-            else 0
-        )
-
-    if trained := trained_among(range(len(rows))):
+    trained_among = model.text_filter().overlap if hasattr(model, "text_filter") else lambda rows: 0
+    if trained := trained_among(rows):
         share = "all" if trained == len(rows) else f"about {trained:,}"
         log.warning(
             f"{name} was trained on {share} of these {row_count(len(rows))}, so it scores higher on them "
             "than on new ones. Use rows that it has not seen, or `clozekit check` on its training sheet."
         )
-    return _Predicted(
-        ["\n".join(map(as_string, row)) for row in rows], labels, confidence, trained, trained_among
-    )
+    return _Predicted(rows, labels, confidence, trained_among)
 
 
 def _evaluation(predicted: _Predicted, gold: list[Any], classes: list[Label]) -> dict[str, Any]:
     """Return `evaluate`'s result. `classes` are the model's, and any others of `gold`."""
-    texts, labels, confidence, trained_rows, _ = predicted
+    rows, labels, confidence, trained_among = predicted
     wrong = [
         {
             "position": position,
-            "text": texts[position],
+            "text": predicted.text(position),
             "label": plain(gold[position]),
             "prediction": plain(labels[position]),
             "confidence": None if np.isnan(confidence[position]) else round(confidence[position], 4),
@@ -259,15 +255,15 @@ def _evaluation(predicted: _Predicted, gold: list[Any], classes: list[Label]) ->
         for position in np.argsort(np.negative(confidence), kind="stable").tolist()
         if gold[position] != labels[position]
     ]
-    return all_scores(gold, labels, classes) | {"wrong": wrong, "trained_rows": trained_rows}
+    return all_scores(gold, labels, classes) | {"wrong": wrong, "trained_rows": trained_among(rows)}
 
 
 def _against(gold: list[Any], old: _Predicted, new: _Predicted, shared: SharedClasses) -> dict[str, Any]:
     found = comparison(gold, old.labels, new.labels, shared)
-    changes = [each | {"text": new.texts[each["position"]]} for each in found["changes"]]
-    fixed = [each["position"] for each in changes if each["change"] == "fixed"]
+    changes = [each | {"text": new.text(each["position"])} for each in found["changes"]]
+    fixed = [new.rows[each["position"]] for each in changes if each["change"] == "fixed"]
     # A few corrections are lost in a large sheet, but they stand out among the rows that they fixed.
-    is_fair = not (old.trained_rows or new.trained_rows or new.trained_among(fixed))
+    is_fair = not (old.trained_among(old.rows) or new.trained_among(new.rows) or new.trained_among(fixed))
     return found | {"changes": changes, "fair": is_fair}
 
 

@@ -1,7 +1,7 @@
 """Comparing a model with an earlier version, on the same rows."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -60,15 +60,14 @@ class SharedClasses:
 def comparison(gold: list[Any], old: list[Any], new: list[Any], shared: SharedClasses) -> dict[str, Any]:
     """Return both accuracies, their difference with its interval, and the rows that were fixed and broken."""
     totals: Counter[str] = Counter()
-    by_class: dict[str, dict[str, int]] = {}
+    by_class: dict[str, Counter[str]] = defaultdict(Counter)
     changes = []
     for position, (label, before, after) in enumerate(zip(gold, old, new, strict=True)):
         was_right, is_right = (shared.names(each) == shared.names(label) for each in (before, after))
         counts = {"rows": 1, "fixed": int(is_right > was_right), "broken": int(is_right < was_right)}
         totals.update(counts, right=is_right)
         for name in shared.names(label):
-            earlier = by_class.get(name, {})
-            by_class[name] = {key: earlier.get(key, 0) + count for key, count in counts.items()}
+            by_class[name].update(counts)
         if is_right != was_right:
             row = {"position": position, "label": label, "old": before, "new": after}
             changes.append({"change": "fixed" if is_right else "broken", **row})
@@ -80,7 +79,7 @@ def comparison(gold: list[Any], old: list[Any], new: list[Any], shared: SharedCl
         "interval": list(paired_interval(fixed, broken, rows)),
         "fixed": fixed,
         "broken": broken,
-        "classes": dict(sorted(by_class.items())),
+        "classes": {name: dict(by_class[name]) for name in sorted(by_class)},
         "changes": changes,
     }
 

@@ -15,7 +15,7 @@ from clozekit.io.table import Cells, ReadOptions, Table, as_string, is_blank, no
 from clozekit.labels import Label, class_key
 from clozekit.progress import log
 
-_CORRECTIONS = {"correction", "corrections", "corrected", "correctlabel", "correctedlabel", "newlabel"}
+CORRECTIONS = {"correction", "corrections", "corrected", "correctlabel", "correctedlabel", "newlabel"}
 _ADDED_LABELS = re.compile(
     "(actual|correct|corrected|final|fixed|gold|human|manual|my|new|right|true)(category|class|intent|label)"
     "|actual|correctedprediction|gold|shouldbe|truth"
@@ -131,7 +131,7 @@ class TypedColumns:
             *{name for cell in predicted for name in _names(cell, options.multi_label)},
         ]
         names_class = class_test(classes, options.multi_label)
-        others = [at for at in finder.not_labels if at < first and finder.keys[at] not in _CORRECTIONS]
+        others = [at for at in finder.not_labels if at < first and finder.keys[at] not in CORRECTIONS]
         taken = {*texts, *own, *finder.given_labels, *others, finder.audit_column()}
         filled = {
             column: non_blank(cells[column] for cells in finder.rows)
@@ -141,7 +141,7 @@ class TypedColumns:
 
         def is_likely(column: int) -> bool:
             cells, key = filled[column], finder.keys[column]
-            if key in {*LABELS[0], *_CORRECTIONS, name_key(options.trained_label or "label")}:
+            if key in {*LABELS[0], *CORRECTIONS, name_key(options.trained_label or "label")}:
                 return True
             if column > first and _ADDED_LABELS.fullmatch(key):
                 return True
@@ -154,11 +154,11 @@ class TypedColumns:
         def corrects(column: int) -> bool:
             is_sparse = 0 < len(filled[column]) < len(non_blank(predicted))
             is_added = column > first and is_sparse and not names_class(table.header[column])
-            return is_added or finder.keys[column] in _CORRECTIONS
+            return is_added or finder.keys[column] in CORRECTIONS
 
         def is_from_input(column: int) -> bool:
             """Whether it came with every row, as a quantity or another system's guess does."""
-            names = {*_CORRECTIONS, name_key(options.trained_label or "")}.union(LABEL_LISTS, *LABELS)
+            names = {*CORRECTIONS, name_key(options.trained_label or "")}.union(LABEL_LISTS, *LABELS)
             is_named = finder.keys[column] in names or names_class(table.header[column])
             return column < first and len(filled[column]) >= len(non_blank(predicted)) and not is_named
 
@@ -230,9 +230,9 @@ def has_typed_labels(sheet: Table, source: Table) -> bool:
     """Return whether labels were typed into a sheet that `predict` wrote, which the `source` lacks."""
     if not (written := prediction_columns(sheet.header)):
         return False
-    if typed_over(sheet):
+    if typed_over(sheet) not in ({}, typed_over(source)):
         return True
-    start, usual = written[-1]["prediction"], _CORRECTIONS.union(LABEL_LISTS, *LABELS)
+    start, usual = written[-1]["prediction"], CORRECTIONS.union(LABEL_LISTS, *LABELS)
     keys = enumerate(map(name_key, sheet.header))
     columns = [at for at, key in keys if key in usual or _ADDED_LABELS.fullmatch(key)]
     added, columns = [at for at in columns if at > start], [at for at in columns if at < start]

@@ -1,5 +1,6 @@
 """What a sheet's texts are about, and what is new in them since a model was fitted."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -29,6 +30,9 @@ _TYPICAL = 5
 _MOST_CHARACTERS = 5000
 """Of a text, in which to look for words."""
 _STOP_WORDS = ENGLISH_STOP_WORDS - {"amount", "bill", "call", "fire", "interest", "name", "system"}
+_STOP_WORDS |= {"did", "does"}
+_CONTRACTION = re.compile(r".*n['\u2019]t$|['\u2019](d|ll|m|re|s|ve)$")
+"""What is dropped of "can't" and "it's" to see whether they are stop words."""
 
 
 @dataclass(frozen=True)
@@ -171,8 +175,8 @@ def _described(graph: NeighbourGraph, topic: Clusters, rows: list[Row], copies: 
 
 def _keywords(texts: list[list[str]], everywhere: Counter[str], total: int) -> list[str]:
     """Return the words that are both common in these texts and rare in the `total`'s others."""
-    words = (word for word in chain.from_iterable(texts) if word not in _STOP_WORDS)
-    counts = Counter(word for word in words if any(map(str.isalpha, word)))
+    stems = ((word, _CONTRACTION.sub("", word)) for word in chain.from_iterable(texts))
+    counts = Counter(word for word, stem in stems if stem not in _STOP_WORDS and any(map(str.isalpha, stem)))
 
     def weight(word: str) -> float:
         here, elsewhere = counts[word] / len(texts), (everywhere[word] - counts[word] + 1) / total
