@@ -28,6 +28,7 @@ coefficients.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import torch
@@ -91,13 +92,31 @@ class Stretch:
 
 def fit_stretch(rows: Tensor, strength: float) -> Stretch | None:
     """Return None if the centred `rows` are too few or alike to show a direction. `strength` is up to 1."""
-    _, singular, directions = torch.linalg.svd(rows, full_matrices=False)
+    singular, directions = _principal_axes(rows.numpy().tobytes(), rows.shape[1])
     rank = int((singular > 1e-3 * singular[0]).sum())
     if not (count := min(_MOST_DIRECTIONS, rank // _ROWS_FOR_A_DIRECTION)):
         return None
     factors = (singular[:count] / singular[count]) ** (_POWER * strength)
     stretched = torch.cat([factors * singular[:count], singular[count:]])
     return Stretch(directions[:count], factors, singular.norm() / stretched.norm())
+
+
+@lru_cache(2)
+def _principal_axes(rows: bytes, width: int) -> tuple[Tensor, Tensor]:
+    """Return the singular values and the first directions. Every round and fold asks about the same rows."""
+    matrix = torch.frombuffer(bytearray(rows), dtype=torch.float32).view(-1, width)
+    _, singular, ut_x = _thin_svd(matrix.double())  # Squares in 32 bits are too coarse to tell the rank.
+    return singular.float(), F.normalize(ut_x[:_MOST_DIRECTIONS]).float()
+
+
+def _thin_svd(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return U, S and S Vᵀ. They come from the smaller Gram matrix, in a fraction of an SVD's time."""
+    if len(rows) <= rows.shape[1]:
+        squares, u = (each.flip(-1) for each in torch.linalg.eigh(rows @ rows.T))
+        return u, squares.clamp(min=0).sqrt(), u.T @ rows
+    v = torch.linalg.eigh(rows.T @ rows).eigenvectors.flip(-1)
+    s = (u_s := rows @ v).norm(dim=0)
+    return u_s / s.clamp(min=1e-12), s, s[:, None] * v.T
 
 
 _PENALTY = 0.5
@@ -173,10 +192,9 @@ def fit_ridge(
     rows = stretch(joined(features, centres)) if stretch else joined(features, centres)
     mean_row, frequencies = row_weights @ rows / total, _class_frequencies(targets, row_weights, classes)
 
-    u, s, v_transposed = torch.linalg.svd(roots * (rows - mean_row), full_matrices=False)
+    u, s, ut_x = _thin_svd(roots * (rows - mean_row))
     shrinkage = s**2 / (s**2 + _PENALTY)
     ut_y = _class_sums(roots * u, targets, classes).T - torch.outer((roots * u).sum(0), frequencies)
-    ut_x = s[:, None] * v_transposed
 
     cells = total * classes - 1  # For the variance over all of Y's cells.
     label_variance = total * (frequencies * (1 - frequencies)).sum() / cells
@@ -185,7 +203,7 @@ def fit_ridge(
     trusts = _trusts(ut_x @ priors, ut_y, shrinkage, label_variance, expected)
     prior = (trusts[:, None, None] * priors).sum(0)
 
-    coefficients = prior + v_transposed.T @ ((s / (s**2 + _PENALTY))[:, None] * (ut_y - ut_x @ prior))
+    coefficients = prior + ut_x.T @ ((ut_y - ut_x @ prior) / (s**2 + _PENALTY)[:, None])
     bias = _frequency_share(targets) * frequencies - mean_row @ coefficients
     coefficients = stretch(coefficients.T).T if stretch else coefficients
     widths = [len(centre) for centre in centres]
