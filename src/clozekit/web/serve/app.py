@@ -3,15 +3,20 @@
 import json
 import logging
 import traceback
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from fastapi import Body, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
+from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import TypeAdapter
+from starlette.requests import ClientDisconnect
 
 from clozekit import __version__
 from clozekit.errors import InputError
@@ -36,6 +41,26 @@ from clozekit.web.serve.settings import Limits
 log = logging.getLogger("uvicorn.error")
 
 
+class _QuickRoute(APIRoute):
+    """Hands a sound JSON body straight to the endpoint. FastAPI's slower way is left to explain any other."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        usual = super().get_route_handler()
+        if not self.body_field:
+            return usual
+        body_type = get_args(self.endpoint.__annotations__["body"])[0]  # Without what FastAPI reads of it.
+        bodies = TypeAdapter(body_type)
+
+        async def handle(request: Request) -> Response:
+            body = None
+            if request.headers.get("content-type") == "application/json":
+                with suppress(ValueError, RecursionError, ClientDisconnect):
+                    body = bodies.validate_python(await request.json())
+            return await (usual(request) if body is None else self.endpoint(body, request))
+
+        return handle
+
+
 def build_app(
     model: Predictor, limits: Limits, token: str | None = None, examples: ExampleIndex | None = None
 ) -> FastAPI:
@@ -47,6 +72,7 @@ def build_app(
         redoc_url=None,
         static_url=DOCS_FILES,
     )
+    app.router.route_class = _QuickRoute
     metrics = Metrics(model.classes_.tolist())
     batcher = Batcher(model, limits.max_queue, metrics)
     app.add_middleware(Gate, token=token, limits=limits, metrics=metrics)

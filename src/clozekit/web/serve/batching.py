@@ -65,16 +65,19 @@ class Batcher:
         return await asyncio.shield(job.results)
 
     async def _work(self) -> None:
+        have_waited: set[Job] = set()
         while self._queue:
             wanted = []
             for job in self._next_batch():
-                # Under overload clients time out, and work for them would keep the queue full.
-                if await job.is_abandoned():
+                # Under overload clients time out, and work for them would keep the queue full. Asking is
+                # slow, so only a job that has waited for another batch is asked.
+                if job in have_waited and await job.is_abandoned():
                     job.results.set_result([])
                 else:
                     wanted.append(job)
             if wanted:
                 await self._run(wanted)
+            have_waited = set(self._queue)
             if len(wanted) + len(self._queue) > 1:
                 await self._lull()
 
