@@ -73,7 +73,7 @@ def test_a_smoke_run_prints_a_table(
 def test_the_gpu_benchmark_passes_on_a_cpu_with_no_download_and_no_unusual_package(monkeypatch):
     script = (
         "import runpy, sys\n"
-        "sys.modules.update(dict.fromkeys(['datasets', 'model2vec_rs', 'openpyxl', 'ray']))\n"
+        "sys.modules.update(dict.fromkeys(['datasets', 'model2vec_rs', 'openpyxl', 'py3langid', 'ray']))\n"
         "runpy.run_path('gpu.py', run_name='__main__')"
     )
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-
-from py3langid.langid import MODEL_FILE, LanguageIdentifier
+from typing import TYPE_CHECKING
 
 from clozekit.data.examples import Row
+
+if TYPE_CHECKING:
+    from py3langid.langid import LanguageIdentifier
 
 _MOST_ROWS, _MOST_CHARACTERS = 300, 500
 _LEAST_PROBABILITY = 0.5
@@ -27,5 +29,7 @@ def foreign_languages(rows: Sequence[Row]) -> list[str]:
 
 
 @cache
-def _identifier() -> LanguageIdentifier:
+def _identifier() -> "LanguageIdentifier":
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # benchmarks/gpu.py runs without it.
+
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
