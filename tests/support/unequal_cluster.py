@@ -10,7 +10,9 @@ from contextlib import suppress
 
 from clozekit.deploy.ray_connection import LOCAL_VARIABLES, without_dashboard_process
 
-os.environ.update(LOCAL_VARIABLES)
+# The head forks a server for each client, and gRPC's handlers for a fork race with its threads (ray#60316).
+# The child starts another program at once, so it needs none.
+os.environ.update(LOCAL_VARIABLES, GRPC_ENABLE_FORK_SUPPORT="0")
 from ray.cluster_utils import Cluster  # Ray reads those variables when it is imported.
 
 
