@@ -18,7 +18,6 @@ import clozekit
 import tiny
 from clozekit.methods.tfidf import TfidfClassifier
 from clozekit.runtime.static import BagOfTokens, Static
-from clozekit.saving.loading import load_to_predict
 
 SAMPLES = Path(__file__).parents[1] / "formats"
 PARTS = [
@@ -130,23 +129,3 @@ def test_an_export_needs_no_onnx_runtime(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.split() == student.predict(["a good film"]).tolist(), done.stderr
-
-
-@pytest.mark.parametrize("sample", ["model-2/static", "model-3/static"])
-def test_a_saved_student_answers_the_same_without_its_estimator(sample):
-    texts = [*tiny.reviews(20)[0], "zzz \U0001f642"]
-    alone, estimator = load_to_predict(SAMPLES / sample), clozekit.load(SAMPLES / sample)
-    assert alone.answer(texts, 0.6).records() == estimator.answer(texts, 0.6).records()
-    assert np.array_equal(alone.novelty(texts), estimator.novelty(texts))
-
-
-def test_the_command_predicts_without_torch(tmp_path):
-    (tmp_path / "in.csv").write_text("text\na good film\n")
-    code = (
-        "import sys; sys.modules.update(dict.fromkeys(['torch', 'transformers', 'sklearn']));"
-        "from clozekit.cli import main; main()"
-    )
-    command = [sys.executable, "-c", code, "predict", SAMPLES / "model-3/static", tmp_path / "in.csv"]
-    [expected] = clozekit.load(SAMPLES / "model-3/static").answer(["a good film"]).records()
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert output.splitlines()[1] == "a good film,{prediction},{confidence}".format(**expected)

@@ -82,7 +82,7 @@ def reference_states(model, ids, prefix):
 
 def test_a_prefix_matches_a_plain_reference_and_so_does_its_gradient():
     backbone, rows, prefix = prefixed("bert")
-    ours = torch.cat(backbone.token_states(Batch.of(rows, CPU.device).with_prefix(prefix)))
+    ours = backbone.states(Batch.of(rows, CPU.device).with_prefix(prefix).wanting_every_token())
     reference = torch.cat([reference_states(backbone.model.base_model, row.ids, prefix) for row in rows])
     torch.testing.assert_close(ours, reference, atol=1e-5, rtol=1e-4)
     gradients = [torch.autograd.grad(states[:, 0].sum(), prefix) for states in (ours, reference)]

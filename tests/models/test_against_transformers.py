@@ -146,7 +146,7 @@ def test_final_weights_match_whatever_the_lengths_of_earlier_passes(kind, hardwa
         batch = Batch.of(Pattern(tokenizer, ["text"], 64).encode([(text,) for text in texts]), CPU.device)
         for ids, ours in zip(batch.ids.split(batch.lengths), backbone.token_states(batch), strict=True):
             reference = backbone.model.base_model(ids[None]).last_hidden_state[0]
-            torch.testing.assert_close(ours, reference, atol=1e-5, rtol=1e-4)
+            torch.testing.assert_close(ours[: len(ids)], reference, atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["bert", "mpnet"])
@@ -160,7 +160,9 @@ def test_the_lower_layer_is_the_one_below_the_upper_third(kind):
             batch.ids.split(batch.lengths), *each.lower_and_last_states(batch), strict=True
         ):
             reference = backbone.model.base_model(ids[None], output_hidden_states=True).hidden_states
-            torch.testing.assert_close(torch.stack(ours), torch.cat(reference[1:]), atol=1e-5, rtol=1e-4)
+            torch.testing.assert_close(
+                torch.stack(ours)[:, : len(ids)], torch.cat(reference[1:]), atol=1e-5, rtol=1e-4
+            )
 
 
 def test_only_the_tokens_that_count_are_computed():

@@ -2,7 +2,7 @@
 
 import inspect
 from contextlib import nullcontext
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
@@ -12,12 +12,14 @@ from torch.nn.attention import varlen
 from torch.overrides import TorchFunctionMode
 
 import tiny
+from clozekit.blend.views.pooling import POOLING, pool
 from clozekit.models import hardware, training
 from clozekit.models.backbone import Backbone
 from clozekit.models.batch import Batch
 from clozekit.models.fast.architectures import MODEL_TYPES
 from clozekit.models.hardware import Hardware, Strategy
-from clozekit.models.networks import prompt
+from clozekit.runtime import rows as runtime_rows
+from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.tokens import Role
 from clozekit.templates.pattern import Pattern
 
@@ -201,13 +203,36 @@ def test_a_pass_counts_its_padding(monkeypatch):
     assert backbone.in_passes(lambda batch: len(batch.lengths), rows, lambda _: None)[0] == [2, 19]
 
 
-def test_rows_tokenised_in_parts_keep_their_order(make, like_gpu, monkeypatch):
-    texts, labels = tiny.reviews(8)
-    expected = make("manual", max_epochs=0).fit(texts, labels).predict_proba(texts)
+@pytest.mark.parametrize("method", ["manual", "blend"])
+def test_a_part_is_tokenised_while_the_last_one_runs(make, like_gpu, monkeypatch, method):
+    def encode(self, *arguments, **options):
+        calls.calls.append(("tokenise", ()))
+        return real(self, *arguments, **options)
+
+    (texts, labels), real = tiny.reviews(8), runtime_rows.RowTokenizer._encode
+    expected = make(method, max_epochs=0).fit(texts, labels).predict_proba(texts)
     like_gpu()
-    monkeypatch.setattr(prompt, "_ROWS_TOKENISED_AT_ONCE", 3)
-    ours = make("manual", max_epochs=0).fit(texts, labels).predict_proba(texts)
-    np.testing.assert_allclose(ours, expected, atol=1e-6)
+    estimator = make(method, max_epochs=0).fit(texts, labels)
+    monkeypatch.setattr(runtime_rows, "CHARACTERS_AT_ONCE", 60)
+    monkeypatch.setattr(runtime_rows.RowTokenizer, "_encode", encode)
+    with Calls() as calls:
+        logits = estimator.network_.read([(text,) for text in texts], with_vectors=False).logits
+    np.testing.assert_allclose(probabilities_from(logits), expected, atol=1e-4)
+    names = (name for name, arguments in calls.calls if name in ("tokenise", "linear") or name in READS)
+    assert [name for name, _ in groupby(names)][:6] == ["tokenise", "linear"] * 3
+
+
+@pytest.mark.parametrize("mode", POOLING)
+def test_pooling_takes_as_many_operations_however_many_rows_there_are(mode):
+    def operations(count):
+        batch = Batch.of(encoded(backbone, count), CPU)
+        with Calls() as calls:
+            pool(backbone.token_states(batch), batch.layout, [mode], skipped=2)
+        assert not [name for name, arguments in calls.calls if waits(name, arguments)]
+        return len(calls.calls)
+
+    backbone = backbone_on(Strategy.PADDED)
+    assert operations(2) == operations(32)
 
 
 def test_passes_shrink_until_they_fit_and_nothing_is_counted_twice(make, like_gpu, tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ import pytest
 
 import clozekit
 from clozekit.io.sources.catalog import catalog
-from clozekit.io.sources.datasets import load_named
+from clozekit.io.sources.locating import load_named
 from clozekit.study.storage.store import Store
 from clozekit.templates.template import Template
 

@@ -62,7 +62,7 @@ def predict(
 ) -> None:
     """Write a file's rows again, with a prediction and a confidence for each."""
     from clozekit.deploy.predict import Request, predict_file
-    from clozekit.io.sources.datasets import file_to_predict
+    from clozekit.io.sources.locating import file_to_predict
     from clozekit.io.writing import check_target
     from clozekit.saving.loading import load_to_predict, model_folder
     from clozekit.saving.manifest import is_model_file

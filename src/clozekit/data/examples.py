@@ -3,16 +3,18 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
+from clozekit.errors import InputError, listing
 from clozekit.labels import Label
 from clozekit.text import without_formula
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Row = tuple[str, ...]
 """One example's text fields: one for a single text, two for a pair."""
@@ -65,13 +67,24 @@ class Examples:
     def is_multi_label(self) -> bool:
         return bool(self.labels) and isinstance(self.labels[0], tuple)
 
-    def frame(self) -> pd.DataFrame:
+    def frame(self) -> "pd.DataFrame":
         """The texts as an estimator's `X`, with the fields' names for templates to use."""
+        import pandas as pd  # `predict` starts sooner without it.
+
         return pd.DataFrame(self.rows, columns=list(self.fields), dtype=object)
 
     @cached_property
     def fingerprint(self) -> str:
         return digest([self.rows, self.labels])
+
+
+def text_or_pair(columns: Sequence[str]) -> tuple[str, ...]:
+    """The columns, if they can be read with no template to choose among them."""
+    if len(columns) not in (1, 2):
+        raise InputError(
+            f"Expected one text column, or two for pairs, but X has {len(columns)}: {listing(columns)}."
+        )
+    return tuple(columns)
 
 
 def digest(value: object) -> str:

@@ -103,15 +103,6 @@ def as_table(X: Texts, name: str = "X") -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(UNNAMED_FIELDS[:width]), dtype=object)
 
 
-def text_or_pair(columns: Sequence[str]) -> tuple[str, ...]:
-    """The columns, if they can be read with no template to choose among them."""
-    if len(columns) not in (1, 2):
-        raise InputError(
-            f"Expected one text column, or two for pairs, but X has {len(columns)}: {listing(columns)}."
-        )
-    return tuple(columns)
-
-
 def as_rows(X: Texts, fields: Sequence[str], name: str = "X", by_name: bool = True) -> list[Row]:
     """The normalised texts for `fields`. `by_name` says that those are columns' names, not placeholders."""
     # Making a table takes longer than a static student takes to predict, so plain lists skip it.

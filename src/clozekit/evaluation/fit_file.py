@@ -25,7 +25,8 @@ from clozekit.evaluation.corrections import read_sheets
 from clozekit.evaluation.cross_validation import Folds, out_of_fold, sharing_features
 from clozekit.io.layout.names import LABEL_LISTS, LABELS, name_key
 from clozekit.io.sources.catalog import Settings
-from clozekit.io.sources.datasets import TrainingData, catalog_entry, training_texts
+from clozekit.io.sources.datasets import TrainingData, training_texts
+from clozekit.io.sources.locating import catalog_entry
 from clozekit.io.table import ReadOptions, row_count
 from clozekit.labels import Label, matching_class
 from clozekit.methods.base.accuracy import HeldOutAccuracy

@@ -1,7 +1,7 @@
 """A pretrained model, as the methods see it."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar, cast
@@ -14,7 +14,6 @@ from clozekit.data.examples import Row
 from clozekit.errors import InputError, listing
 from clozekit.models.batch import Batch, PassPlanner
 from clozekit.models.causal import CausalForwardPass, Tokens, prompts_of
-from clozekit.models.checkpoint import BaseModel, is_causal, load_model, load_tokenizer
 from clozekit.models.fast.architectures import MODEL_TYPES, first_position, is_known
 from clozekit.models.fast.kernels import SAMPLE_TEXT
 from clozekit.models.fast.packed import PackedForwardPass
@@ -24,11 +23,14 @@ from clozekit.models.lora import adapter_rank
 from clozekit.models.padded import PaddedForwardPass
 from clozekit.runtime.encoder import Floats, Reader
 from clozekit.runtime.predictor import Advance, no_progress
+from clozekit.runtime.rows import in_groups
 from clozekit.runtime.tokens import Encoded
 from clozekit.templates.pattern import Pattern
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+    from clozekit.models.checkpoint import BaseModel
 
 Output = TypeVar("Output")
 
@@ -53,7 +55,7 @@ class Backbone(nn.Module):
         tokenizer: "PreTrainedTokenizerBase",
         hardware: Hardware,
         forward_pass: ForwardPass | None = None,
-        base: BaseModel | None = None,
+        base: "BaseModel | None" = None,
     ) -> None:
         """`base` says where frozen weights came from, so that a saved model need not copy them."""
         super().__init__()
@@ -67,6 +69,11 @@ class Backbone(nn.Module):
     def load(
         cls, name: str | os.PathLike[str], hardware: Hardware, needs_mlm_head: bool = True
     ) -> "Backbone":
+        from clozekit.models.checkpoint import (  # The hub's client is slow to import.
+            load_model,
+            load_tokenizer,
+        )
+
         return cls(load_model(name, needs_mlm_head), load_tokenizer(name), hardware)
 
     @property
@@ -124,19 +131,19 @@ class Backbone(nn.Module):
                 prompts_of(batch, vectors), answers, vectors
             )
 
-    def token_states(self, batch: Batch) -> Sequence[Tensor]:
-        """The last layer at every token, for each row."""
-        return self.states(batch.wanting_every_token()).split(batch.lengths)
+    def token_states(self, batch: Batch) -> Tensor:
+        """The last layer as [row, token, width], with zeros after each row."""
+        return batch.layout.pad(self.states(batch.wanting_every_token()))
 
-    def lower_and_last_states(self, batch: Batch) -> list[Sequence[Tensor]]:
+    def lower_and_last_states(self, batch: Batch) -> list[Tensor]:
         """The `token_states` of the layer below the upper third, and those of the last layer."""
         with self.hardware.forward_pass():
             layers = self.forward_pass.lower_and_last_states(batch.wanting_every_token())
-        return [states.float().split(batch.lengths) for states in layers]
+        return [batch.layout.pad(states.float()) for states in layers]
 
     def mean_states(self, batch: Batch) -> Tensor:
         """The last layer, averaged over each row."""
-        return torch.stack([row.mean(0) for row in self.token_states(batch)])
+        return batch.layout.means(self.token_states(batch))
 
     def sequence_logits(self, batch: Batch) -> Tensor:
         """For a sequence classifier, such as an entailment model: the logits of its own head."""
@@ -154,8 +161,12 @@ class Backbone(nn.Module):
             Each row's texts.
         """
         encoder = TorchEncoder(self, lambda batch: {"features": self.features(batch)})
-        features = Reader(pattern.row_tokenizer, encoder).means(rows)["features"]
+        features = TorchReader(pattern.row_tokenizer, encoder).means(rows)["features"]
         return torch.from_numpy(features).to(self.hardware.device)
+
+    def in_parts(self, rows: Sequence[Row]) -> Iterable[Sequence[Row]]:
+        """Return the rows in the parts to tokenise at a time. A GPU reads one while the next is tokenised."""
+        return in_groups(rows) if self.hardware.is_like_gpu else [rows]
 
     def infer(
         self, function: Callable[[Batch], Tensor], rows: Sequence[Encoded], advance: Advance = no_progress
@@ -269,8 +280,26 @@ class TorchEncoder:
     advance: Advance = no_progress
 
     def __call__(self, windows: Sequence[Encoded]) -> dict[str, Floats]:
+        return {name: as_floats(each) for name, each in self.queued(windows).items()}
+
+    def queued(self, windows: Sequence[Encoded]) -> dict[str, Tensor]:
+        """Return the outputs on the device, without waiting for it."""
         parts, places = self.backbone.in_passes(self.outputs, windows, self.advance)
-        return {name: as_floats(torch.cat([part[name] for part in parts])[places]) for name in parts[0]}
+        return {name: torch.cat([part[name] for part in parts])[places] for name in parts[0]}
+
+
+@dataclass(frozen=True)
+class TorchReader(Reader):
+    """A reader that waits for the device only once it has tokenised every row."""
+
+    encoder: TorchEncoder
+
+    def _encode(self, rows: Sequence[Row]) -> tuple[dict[str, Floats], list[int]]:
+        parts, counts = [], list[int]()
+        for by_row in map(self.tokenizer.windows, self.encoder.backbone.in_parts(rows)):
+            parts.append(self.encoder.queued([window for row in by_row for window in row]))
+            counts += map(len, by_row)
+        return {name: as_floats(torch.cat([part[name] for part in parts])) for name in parts[0]}, counts
 
 
 def as_floats(tensor: Tensor) -> Floats:
@@ -287,6 +316,8 @@ def _choose_forward_pass(
     if hardware.precision == "int8":
         with_lora = " with LoRA" if adapter_rank(model) else ""
         raise InputError(f"The precision int8 is for {listing(MODEL_TYPES)} models, not {kind!r}{with_lora}.")
+    from clozekit.models.checkpoint import is_causal
+
     mend_transformers_attention(model, hardware.device)
     if is_causal(model.config):
         return CausalForwardPass.of(model, hardware)

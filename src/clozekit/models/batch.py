@@ -45,6 +45,10 @@ class Layout:
     def unpad(self, rows: Tensor) -> Tensor:
         return rows.flatten(0, 1).index_select(0, self._padded_places)
 
+    def means(self, rows: Tensor) -> Tensor:
+        """Return each row's mean token, from what `pad` gave."""
+        return rows.sum(1) / self.starts.diff()[:, None]
+
     @cached_property
     def _padded_places(self) -> Tensor:
         tokens = torch.arange(sum(self.lengths), device=self.starts.device)

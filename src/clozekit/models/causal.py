@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-import transformers
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -68,7 +67,9 @@ class Prefix:
 
     def cache(self) -> "DynamicCache":
         """Return a new cache, since a pass adds to the one that it is given."""
-        cache = transformers.DynamicCache()
+        from transformers import DynamicCache
+
+        cache = DynamicCache()
         for number, (keys, values) in enumerate(self.layers):
             cache.update(keys, values, number)
         return cache

@@ -1,4 +1,4 @@
-"""Loading a pretrained model and its tokenizer with Transformers."""
+"""Loading a pretrained model and its tokenizer with Transformers, which is imported only when needed."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,14 +10,15 @@ from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING
 
+import safetensors.torch
 import torch
-import transformers
 from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
-from transformers.utils import is_protobuf_available, is_sentencepiece_available, logging
 
 from clozekit.errors import InputError, first_line, listing
 from clozekit.memory import is_out_of_memory
+from clozekit.models import bare
 from clozekit.models.hub import Name, cannot_load, find, find_weights, is_folder, model_revision, no_config
+from clozekit.models.known import E5, ROBERTA
 from clozekit.models.weight_cache import Loaded, current_cache
 
 if TYPE_CHECKING:
@@ -101,6 +102,8 @@ def is_decoder(name: Name) -> bool:
 
 def is_causal(config: "PreTrainedConfig") -> bool:
     """BERT and its kin have a causal variant too, and are not counted."""
+    import transformers
+
     kind = type(config)
     is_other = kind in transformers.MODEL_FOR_MASKED_LM_MAPPING or config.is_encoder_decoder
     return not is_other and kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
@@ -141,6 +144,20 @@ def load_with_new_head(name: Name, labels: Sequence[str], multi_label: bool) -> 
     return model, tokenizer
 
 
+def is_pinned(name: Name, known: str) -> bool:
+    """Return whether a model is the `known` one on the hub, whose files are fixed and need no checking."""
+    return os.fspath(name) == known and not is_folder(name)
+
+
+def load_bare(name: Name) -> ModelAndTokenizer:
+    """A pinned BERT or RoBERTa that will only predict, and its tokenizer."""
+    with explained(name):
+        for file in bare.SMALL_FILES:
+            find(name, file)
+        path = find_weights(name)
+        return bare.open_bare(path.parent, safetensors.torch.load_file(path))
+
+
 def load_generator(name: Name) -> ModelAndTokenizer:
     """A model like T5, which fills in the gaps of a text, and its tokenizer."""
     check_generator(name)
@@ -164,15 +181,20 @@ def entailment_index(name: Name) -> int:
     return found[0]
 
 
-def embedder_config(name: Name, subfolder: str = "") -> "PreTrainedConfig":
+def embedder_type(name: Name, subfolder: str = "") -> str:
+    """Return an embedder's `model_type`, or refuse a model that is no encoder."""
+    if is_pinned(name, E5):
+        return "bert"
     config, is_encoder = _config(name, subfolder)
     if not is_encoder:
         raise InputError(f"The embedder {name} is not an encoder like BERT or MPNet. Choose another.")
-    return config
+    return config.model_type
 
 
 def check_model(name: Name, needs_mlm_head: bool = True, method: str = "blend") -> None:
     """Refuse what the configuration alone shows to be no masked LM, before any weights download."""
+    if is_pinned(name, ROBERTA):
+        return
     config, is_encoder = _config(name)
     if is_causal(config):
         raise InputError(
@@ -190,6 +212,8 @@ def check_model(name: Name, needs_mlm_head: bool = True, method: str = "blend") 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
     """Its loading reports and bars are about layers that we leave unused on purpose."""
+    from transformers.utils import logging
+
     with _TRANSFORMERS, ExitStack() as stack:
         logger = logging.get_logger()
         stack.callback(logger.setLevel, logger.level)
@@ -217,6 +241,8 @@ def explained(name: Name) -> Iterator[None]:
 
 def _config(name: Name, subfolder: str = "") -> tuple["PreTrainedConfig", bool]:
     """The configuration, and whether it is of a kind that can be a masked LM."""
+    import transformers
+
     if (path := find(name, Path(subfolder, "config.json").as_posix())) is None:
         raise no_config(name)
     with explained(name), quiet_transformers():
@@ -235,6 +261,8 @@ def _load_weights(auto_class: str, name: Name, subfolder: str = "", **options: o
 
 
 def _read_weights(auto_class: str, name: Name, subfolder: str, **options: object) -> Loaded:
+    import transformers
+
     with explained(name):
         if "revision" not in options:
             find_weights(name, subfolder)
@@ -252,6 +280,8 @@ def _read_weights(auto_class: str, name: Name, subfolder: str, **options: object
 
 
 def _load_tokenizer(name: Name, subfolder: str = "") -> "PreTrainedTokenizerBase":
+    import transformers
+
     with explained(name), quiet_transformers(), _no_download_bars(name):
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(
@@ -270,6 +300,8 @@ def _load_tokenizer(name: Name, subfolder: str = "") -> "PreTrainedTokenizerBase
 
 
 def _missing_packages(error: Exception) -> str | None:
+    from transformers.utils import is_protobuf_available, is_sentencepiece_available
+
     cause = error.__cause__ or error.__context__ or error
     package = cause.name if isinstance(cause, ModuleNotFoundError) else None
     # Where it cannot read a SentencePiece model, Transformers tries tiktoken, and then blames that.

@@ -73,14 +73,14 @@ def load(folder: str | os.PathLike[str], device: str = "auto", precision: str = 
 
 
 def load_to_predict(name: str | os.PathLike[str], device: str = "auto", precision: str = "auto") -> Any:
-    """Open a model as `load` does, for a caller that only predicts. A static student then needs no torch."""
+    """Open a model as `load` does, for a caller that only predicts. A student then starts far sooner."""
     folder = model_folder(name)
-    if SAVED.is_in(folder) and device in ("auto", "cpu") and precision in ("auto", "fp32"):
-        manifest = read_manifest(folder)
-        if manifest["method"] == "static" and "review" in manifest["state"]:
-            from clozekit.saving.static import SavedStaticStudent
+    manifest = read_manifest(folder) if SAVED.is_in(folder) else {}
+    if manifest.get("method") in ("static", "student") and "review" in manifest["state"]:
+        from clozekit.saving.students import open_student
 
-            return SavedStaticStudent(folder, manifest)
+        if student := open_student(folder, manifest, device, precision):
+            return student
     return load(folder, device, precision)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from clozekit.data.inputs import text_or_pair
+from clozekit.data.examples import text_or_pair
 from clozekit.errors import InputError, listing, unknown
 from clozekit.runtime.pieces import Spacing
 from clozekit.runtime.rows import CLOSING_PUNCTUATION

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from clozekit.blend.ridge import NameTrust
-from clozekit.blend.views.reuse import cached_encoder, frozen_backbone
+from clozekit.blend.views.reuse import cached_reader, frozen_backbone
 from clozekit.blend.views.tuning import tune_upper_third
 from clozekit.blend.views.view import Tuned, View
 from clozekit.data.examples import Examples, Row
@@ -19,7 +19,7 @@ from clozekit.models.checkpoint import check_model
 from clozekit.models.networks.cloze import ClassWords
 from clozekit.models.task import Task
 from clozekit.models.training import Schedule
-from clozekit.runtime.encoder import Floats, Reader
+from clozekit.runtime.encoder import Floats
 from clozekit.runtime.views import Cloze
 from clozekit.templates.verbalizer import Verbalizer
 
@@ -60,8 +60,8 @@ class ClozeView(View):
         return self
 
     def transform(self, rows: Sequence[Row]) -> Floats:
-        encoder = cached_encoder(self.backbone_, "vectors", self.backbone_.features)
-        return Cloze(Reader(self.pattern_.row_tokenizer, encoder)).transform(rows)
+        reader = cached_reader(self.backbone_, self.pattern_, "vectors", self.backbone_.features)
+        return Cloze(reader).transform(rows)
 
     @torch.no_grad()
     def class_vectors(self) -> Tensor | None:

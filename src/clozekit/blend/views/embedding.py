@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from clozekit.blend.views.pooling import apply_layer, pool
-from clozekit.blend.views.reuse import cached_encoder, frozen_backbone
+from clozekit.blend.views.reuse import cached_reader, frozen_backbone
 from clozekit.blend.views.sentence_transformers import describe
 from clozekit.blend.views.tuning import tune_upper_third
 from clozekit.blend.views.view import Tuned, View
@@ -27,7 +27,7 @@ from clozekit.models.hub import find_weights, is_folder, model_revision
 from clozekit.models.known import known_prompt
 from clozekit.models.task import Task
 from clozekit.models.training import Schedule
-from clozekit.runtime.encoder import Floats, Reader
+from clozekit.runtime.encoder import Floats
 from clozekit.runtime.views import Embedding
 from clozekit.templates.pattern import Pattern
 
@@ -134,19 +134,18 @@ class EmbeddingView(View):
         def embed(batch: Batch) -> Tensor:
             return self._read(self.embedder_, batch)
 
-        encoder = cached_encoder(self.embedder_, "vectors", embed, f"{self.has_lower_layer_=}")
-        reader = Reader(self.pattern.row_tokenizer, encoder)
+        reader = cached_reader(self.embedder_, self.pattern, "vectors", embed, f"{self.has_lower_layer_=}")
         return Embedding(reader, self.prompt_, self.lower_case_)
 
     def _read(self, backbone: Backbone, batch: Batch) -> Tensor:
         if not self.has_lower_layer_:
-            return self._sentence_embeddings(backbone.token_states(batch))
+            return self._sentence_embeddings(backbone.token_states(batch), batch)
         lower, last = backbone.lower_and_last_states(batch)
-        means = F.normalize(torch.stack([states.mean(0) for states in lower]), dim=1)
-        return torch.cat([self._sentence_embeddings(last), means], dim=1) / math.sqrt(2)
+        means = F.normalize(batch.layout.means(lower), dim=1)
+        return torch.cat([self._sentence_embeddings(last, batch), means], dim=1) / math.sqrt(2)
 
-    def _sentence_embeddings(self, rows: Sequence[Tensor]) -> Tensor:
-        vectors = torch.stack([pool(states, self.pooling_, self.skipped_tokens_) for states in rows])
+    def _sentence_embeddings(self, states: Tensor, batch: Batch) -> Tensor:
+        vectors = pool(states, batch.layout, self.pooling_, self.skipped_tokens_)
         for layer in self.layers_:
             vectors = apply_layer(layer, vectors)
         return F.normalize(vectors, dim=1)

@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from clozekit.blend.views.reuse import cached_encoder, frozen_backbone
+from clozekit.blend.views.reuse import cached_reader, frozen_backbone
 from clozekit.blend.views.view import View
 from clozekit.data.examples import Row
 from clozekit.errors import InputError
@@ -17,7 +17,7 @@ from clozekit.models.backbone import Backbone
 from clozekit.models.batch import Batch
 from clozekit.models.checkpoint import entailment_index, load_sequence_classifier
 from clozekit.models.task import Task
-from clozekit.runtime.encoder import Floats, Reader
+from clozekit.runtime.encoder import Floats
 from clozekit.runtime.views import Entailment, Question, as_pairs
 from clozekit.templates.pattern import Pattern
 
@@ -74,8 +74,7 @@ class EntailmentView(View):
         name, read = (
             ("log_odds", self._log_odds) if self.hypotheses_ else ("vectors", self.entailment_.states)
         )
-        reader = Reader(self.pattern_.row_tokenizer, cached_encoder(self.entailment_, name, read))
-        return Entailment(reader, self.hypotheses_)
+        return Entailment(cached_reader(self.entailment_, self.pattern_, name, read), self.hypotheses_)
 
     def _log_odds(self, batch: Batch) -> Tensor:
         logits = self.entailment_.sequence_logits(batch)

@@ -7,21 +7,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-
-def _weighted_mean(states: Tensor, start: int) -> Tensor:
-    positions = torch.arange(start + 1, start + len(states) + 1, dtype=states.dtype, device=states.device)
-    return positions @ states / positions.sum()
+from clozekit.models.batch import Layout
 
 
-POOLING: dict[str, Callable[[Tensor, int], Tensor]] = {
-    "cls": lambda states, start: states[0],
-    "max": lambda states, start: states.amax(0),
-    "mean": lambda states, start: states.mean(0),
-    "mean_sqrt_len_tokens": lambda states, start: states.sum(0) / len(states) ** 0.5,
+def _weighted_mean(states: Tensor, weights: Tensor) -> Tensor:
+    return (weights * states).sum(1) / weights.sum(1)
+
+
+POOLING: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "cls": lambda states, places: states.take_along_dim((places > 0).int().argmax(1, keepdim=True), 1)[:, 0],
+    "max": lambda states, places: states.masked_fill(places == 0, -torch.inf).amax(1),
+    "mean": lambda states, places: _weighted_mean(states, places > 0),
+    "mean_sqrt_len_tokens": lambda states, places: (
+        _weighted_mean(states, places > 0) * (places > 0).sum(1) ** 0.5
+    ),
     "weightedmean": _weighted_mean,
-    "lasttoken": lambda states, start: states[-1],
+    "lasttoken": lambda states, places: states.take_along_dim(places.argmax(1, keepdim=True), 1)[:, 0],
 }
-"""Each takes a row's vectors from the position `start` on."""
+"""Each takes [row, token, width], and each token's place from 1, or 0 where the token does not count."""
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "Identity": lambda vectors: vectors,
@@ -38,10 +41,12 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 """By the name of their class in `torch.nn`. Nothing that a model's files name is ever imported."""
 
 
-def pool(states: Tensor, modes: list[str], skipped: int) -> Tensor:
-    """One row's vector in each of the modes, side by side. The first `skipped` tokens do not count."""
-    start = min(skipped, len(states) - 1)  # An empty text may leave nothing after its prompt.
-    return torch.cat([POOLING[mode](states[start:], start) for mode in modes])
+def pool(states: Tensor, layout: Layout, modes: list[str], skipped: int = 0) -> Tensor:
+    """Return each row's vector in each mode, side by side. Its first `skipped` tokens do not count."""
+    places, lengths = torch.arange(1, layout.longest + 1, device=states.device), layout.starts.diff()[:, None]
+    start = (lengths - 1).clamp(max=skipped)  # An empty text may leave nothing after its prompt.
+    counted = places * ((start < places) & (places <= lengths))
+    return torch.cat([POOLING[mode](states, counted[..., None]) for mode in modes], dim=1)
 
 
 def apply_layer(layer: dict[str, Any], vectors: Tensor) -> Tensor:

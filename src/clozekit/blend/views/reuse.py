@@ -17,15 +17,20 @@ from torch import Tensor
 
 from clozekit.blend.views.view import View
 from clozekit.errors import InputError, first_line
-from clozekit.models.backbone import Backbone, TorchEncoder
+from clozekit.models.backbone import Backbone, TorchEncoder, TorchReader
 from clozekit.models.batch import Batch
+from clozekit.models.checkpoint import is_pinned, load_bare
 from clozekit.models.hardware import Hardware
+from clozekit.models.known import E5, ROBERTA
 from clozekit.progress import log
-from clozekit.runtime.encoder import Encoder, Floats
+from clozekit.runtime.encoder import Floats, Reader
 from clozekit.runtime.tokens import Encoded
+from clozekit.templates.pattern import Pattern
 
 _MEGABYTE = 10**6
 _DEFAULT_MEGABYTES = 2000
+_BARE = {"ClozeView": ROBERTA, "EmbeddingView": E5}
+"""The usual views' models. With their vectors cached, importing Transformers would be most of the wait."""
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, written REAL, vector BLOB);
     CREATE INDEX IF NOT EXISTS by_age ON vectors (written);
@@ -114,7 +119,8 @@ def frozen_backbone(view: View, hardware: Hardware, load: Callable[[], Backbone]
     identity = f"{type(view).__name__} {view.revision} {view.model_revision()} {hardware}"
     scope = _scope.get()
     if scope is None or (backbone := _shared.get(identity)) is None:
-        backbone = load()
+        is_bare = scope and is_pinned(view.get_params()["model"], _BARE.get(type(view).__name__, ""))
+        backbone = Backbone(*load_bare(view.get_params()["model"]), hardware) if is_bare else load()
         backbone.prepare_to_predict()
         _identities[backbone] = identity
     if scope:
@@ -123,16 +129,16 @@ def frozen_backbone(view: View, hardware: Hardware, load: Callable[[], Backbone]
     return backbone
 
 
-def cached_encoder(
-    backbone: Backbone, name: str, read: Callable[[Batch], Tensor], settings: str = ""
-) -> Encoder:
-    """Return the encoder whose output `name` is `read`. In `reusing_features`, it has a cache.
+def cached_reader(
+    backbone: Backbone, pattern: Pattern, name: str, read: Callable[[Batch], Tensor], settings: str = ""
+) -> Reader:
+    """Return the reader whose output `name` is `read`. In `reusing_features`, it has a cache.
 
     `settings` are those that change what `read` gives for the same tokens.
     """
     encoder, scope = TorchEncoder(backbone, lambda batch: {name: read(batch)}), _scope.get()
     if scope is None or backbone not in _identities:
-        return encoder
+        return TorchReader(pattern.row_tokenizer, encoder)
 
     def encode(windows: Sequence[Encoded]) -> dict[str, Floats]:
         if scope.cache is None:
@@ -149,7 +155,7 @@ def cached_encoder(
                     scope.cache.put(new)
         return {name: np.stack([np.frombuffer(vectors[key], np.float32) for key in keys])}
 
-    return encode
+    return Reader(pattern.row_tokenizer, encode)
 
 
 def _key(reader: str, window: Encoded) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any
 
 from clozekit.blend.views.pooling import ACTIVATIONS, POOLING
 from clozekit.errors import InputError, first_line
-from clozekit.models.checkpoint import embedder_config
+from clozekit.models.checkpoint import embedder_type
 from clozekit.models.hub import Name, UnreachableError, find, is_folder
 from clozekit.progress import log
 
@@ -54,7 +54,7 @@ def describe(name: Name) -> Description:
     """Raises InputError for an embedder whose vectors we could not reproduce."""
     try:
         if (modules := _optional(name, "modules.json")) is None:
-            embedder_config(name)
+            embedder_type(name)
             return Description()
         return _description(name, modules)
     except InputError:
@@ -75,10 +75,10 @@ def _description(name: Name, modules: list[dict[str, Any]]) -> Description:
         if path.anchor or ".." in path.parts:
             raise _unsupported(name, f"a module outside its own folder, at {path.as_posix()}")
 
-    config = embedder_config(name, folders[0])
+    model_type = embedder_type(name, folders[0])
     transformer = (
         _optional(name, folders[0], "sentence_bert_config.json")
-        or _optional(name, folders[0], f"sentence_{config.model_type}_config.json")
+        or _optional(name, folders[0], f"sentence_{model_type}_config.json")
         or {}
     )
     _check_usual(name, transformer, _USUAL_TRANSFORMER)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from clozekit.deploy.export.folder import check_replaceable
 from clozekit.errors import InputError, unknown
-from clozekit.io.sources.datasets import file_to_predict
+from clozekit.io.sources.locating import file_to_predict
 from clozekit.io.sources.reading import read_texts
 from clozekit.io.table import ReadOptions
 from clozekit.saving.manifest import read_manifest

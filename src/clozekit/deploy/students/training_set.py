@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 from torch import Tensor
 
-from clozekit.data.examples import Examples, Row, text_key
-from clozekit.data.inputs import Texts, as_rows, as_table, text_or_pair, with_joined_columns
+from clozekit.data.examples import Examples, Row, text_key, text_or_pair
+from clozekit.data.inputs import Texts, as_rows, as_table, with_joined_columns
 from clozekit.data.label_inputs import as_labels, class_array, indicator_columns
 from clozekit.data.sequences import as_list, has_column_names, is_blank_label
 from clozekit.data.splits import distinct
@@ -24,7 +24,7 @@ from clozekit.evaluation.adapter import (
 )
 from clozekit.labels import matching_class
 from clozekit.methods.base.settings import check_settings
-from clozekit.models.checkpoint import embedder_config
+from clozekit.models.checkpoint import embedder_type
 from clozekit.models.hardware import Hardware
 from clozekit.models.objective import MULTI_LABEL, SINGLE_LABEL
 from clozekit.models.task import Task
@@ -169,7 +169,7 @@ def checked_training_set(student: Any, X: Texts, y: Any, classifier: Any) -> Stu
         hardware=Hardware.choose(student.device, student.precision),
         seed=int(check_random_state(student.random_state).randint(2**31)),
     )
-    embedder_config(student.model)
+    embedder_type(student.model)
     return StudentData(task, teacher)
 
 

@@ -13,8 +13,8 @@ from clozekit import progress
 from clozekit.blend.classifier import FewShotClassifier
 from clozekit.blend.views.reuse import reusing_features
 from clozekit.data.audit import AUDIT_SHARE, audit_key, audit_turns
-from clozekit.data.examples import Examples, Row, text_id
-from clozekit.data.inputs import as_rows, as_table, text_or_pair, with_joined_columns
+from clozekit.data.examples import Examples, Row, text_id, text_or_pair
+from clozekit.data.inputs import as_rows, as_table, with_joined_columns
 from clozekit.data.label_inputs import as_labels
 from clozekit.data.sequences import as_list, has_column_names, is_blank_label
 from clozekit.errors import InputError

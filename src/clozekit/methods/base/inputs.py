@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from clozekit.data.audit import audit_mask, checked_audit
-from clozekit.data.examples import Examples, text_key
+from clozekit.data.examples import Examples, text_key, text_or_pair
 from clozekit.data.inputs import (
     Labels,
     Texts,
@@ -15,7 +15,6 @@ from clozekit.data.inputs import (
     as_examples,
     as_table,
     as_training_rows,
-    text_or_pair,
     weighted,
 )
 from clozekit.data.label_inputs import as_labels, checked_classes, class_array, indicator_columns

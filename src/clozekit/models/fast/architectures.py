@@ -161,7 +161,7 @@ FAMILIES = {
     "bert": Family(
         _bert_layer,
         head_transform=lambda model: [model.cls.predictions.transform],
-        classify=lambda model, states: model.classifier(model.base_model.pooler(states)),
+        classify=lambda model, states: model.classifier(model.base_model.pooler.dense(states[:, 0]).tanh()),
     ),
     "camembert": _ROBERTA,
     "deberta-v2": Family(

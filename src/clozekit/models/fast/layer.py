@@ -8,7 +8,6 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers.activations import GELUActivation
 
 from clozekit.models.batch import Batch, Layout
 from clozekit.models.fast.kernels import PrepackedLinear, padded
@@ -47,7 +46,7 @@ class Layer:
     def for_prediction(self, kernel: Callable[..., Step]) -> "Layer":
         """With every product done by `kernel`, a kind of `ConvertedLinear`, which has no gradients."""
         layer = replace(self.with_linears(kernel), query_key_value=kernel(self.query, self.key, self.value))
-        if isinstance(self.activation, GELUActivation):
+        if type(self.activation).__name__ in ("GELUActivation", "GELU"):  # Transformers', or a bare model's.
             return replace(
                 layer, intermediate=kernel(self.intermediate, then_gelu=True), activation=nn.Identity()
             )

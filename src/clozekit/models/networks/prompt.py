@@ -1,24 +1,23 @@
 """The part of a method that is trained, and that scores the classes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from clozekit.data.examples import Row
-from clozekit.models.backbone import Backbone, TorchEncoder, as_floats, switch_off_dropout
+from clozekit.models.backbone import Backbone, TorchEncoder, TorchReader, as_floats, switch_off_dropout
 from clozekit.models.batch import Batch
 from clozekit.models.networks.trainable import TrainableNetwork
-from clozekit.runtime.encoder import Reader
 from clozekit.runtime.networks import OneModel
 from clozekit.runtime.predictor import Advance, Outputs, no_progress
 from clozekit.runtime.tokens import Encoded, Role
 from clozekit.templates.pattern import Pattern
-from clozekit.templates.verbalizer import Verbalizer
 
-_ROWS_TOKENISED_AT_ONCE = 1024
+if TYPE_CHECKING:
+    from clozekit.templates.verbalizer import Verbalizer
 
 
 class Prompt(TrainableNetwork):
@@ -39,7 +38,7 @@ class Prompt(TrainableNetwork):
         The label words, from `choose_verbalizer`.
     """
 
-    def __init__(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer | None = None) -> None:
+    def __init__(self, backbone: Backbone, pattern: Pattern, verbalizer: "Verbalizer | None" = None) -> None:
         super().__init__(backbone)
         self.pattern, self.verbalizer = pattern, verbalizer
 
@@ -96,9 +95,7 @@ class Prompt(TrainableNetwork):
         return {"logits": logits, "vectors": vectors}
 
     def logits(self, rows: Sequence[Row], advance: Advance = no_progress) -> Tensor:
-        # Nothing here waits for a GPU, so it reads one part while the next is tokenised.
-        size = _ROWS_TOKENISED_AT_ONCE if self.backbone.hardware.is_like_gpu else len(rows)
-        parts = (self.pattern.encode(rows[start : start + size]) for start in range(0, len(rows), size))
+        parts = map(self.pattern.encode, self.backbone.in_parts(rows))
         return torch.cat([self.infer(part, advance) for part in parts])
 
     def read(self, rows: Sequence[Row], advance: Advance = no_progress, with_vectors: bool = True) -> Outputs:
@@ -108,7 +105,7 @@ class Prompt(TrainableNetwork):
             return Outputs(as_floats(self.logits(rows, advance)), [])
         switch_off_dropout(self)
         encoder = TorchEncoder(self.backbone, self.outputs, advance)
-        return OneModel(Reader(self.pattern.row_tokenizer, encoder)).read(rows)
+        return OneModel(TorchReader(self.pattern.row_tokenizer, encoder)).read(rows)
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         return self.pattern.truncated(rows)

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from clozekit.data.examples import Row
-from clozekit.models.backbone import TorchEncoder
+from clozekit.models.backbone import TorchEncoder, TorchReader
 from clozekit.models.batch import Batch
 from clozekit.models.fast import architectures
 from clozekit.models.networks.prompt import Prompt
-from clozekit.runtime.encoder import Reader
 from clozekit.runtime.networks import OneModel
 from clozekit.runtime.predictor import Advance, Outputs, no_progress
 from clozekit.runtime.tokens import Encoded
@@ -25,18 +24,18 @@ class SequenceClassifier(Prompt):
 
     def read(self, rows: Sequence[Row], advance: Advance = no_progress, with_vectors: bool = True) -> Outputs:
         outputs = self.outputs if with_vectors else lambda batch: {"logits": self(batch)}
-        reader = Reader(self.pattern.row_tokenizer, TorchEncoder(self.backbone, outputs))
+        reader = TorchReader(self.pattern.row_tokenizer, TorchEncoder(self.backbone, outputs))
         return OneModel(reader).read(rows, advance)
 
     def outputs(self, batch: Batch) -> dict[str, Tensor]:
         """Return the logits, and the last layer's mean. Off the fast path, that takes a second pass."""
-        rows, model = self.backbone.token_states(batch), self.backbone.model
+        states, model = self.backbone.token_states(batch), self.backbone.model
         if architectures.is_known(model):
             with self.backbone.hardware.forward_pass():
-                logits = architectures.sequence_logits(model, torch.stack([row[0] for row in rows])).float()
+                logits = architectures.sequence_logits(model, states[:, 0]).float()
         else:
             logits = self(batch)
-        return {"logits": logits, "vectors": torch.stack([row.mean(0) for row in rows])}
+        return {"logits": logits, "vectors": batch.layout.means(states)}
 
     def train(self, mode: bool = True) -> Self:
         """Dropout stays off. Soft targets need no more regularising, and on a CPU it is slow."""
