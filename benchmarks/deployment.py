@@ -32,7 +32,6 @@ SAVED = ROOT / "build" / "students"
 MODELS = tuple(SAVED / "trec" / name for name in ("student", "static", "teacher"))
 """What `students` saves, which the other commands read by default."""
 CLOZEKIT = [sys.executable, "-m", "clozekit"]
-CLIENTS = 32
 # Measured in the page, from the key to the frame that shows the next text.
 STOPWATCH = """() => {
   window.waits = [];
@@ -214,10 +213,10 @@ def follow_dockerfile(python: Path, folder: Path, app: Path, texts: list[str]) -
 
 
 @contextmanager
-def running(arguments: list, cwd: Path | None = None) -> Iterator[tuple[str, int]]:
+def running(arguments: list, **options: object) -> Iterator[tuple[str, int]]:
     """Start a server, and yield the address that it prints and its process id."""
     with subprocess.Popen(
-        arguments, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
     ) as server:
         try:
             addresses = (re.search(r"http://127\.0\.0\.1:\d+(/\S*)?", line) for line in server.stdout)
@@ -253,24 +252,26 @@ def server(task="trec", models=MODELS, rounds=3, requests=10_000):
     show(pd.DataFrame(table).T, f"Medians of {rounds} rounds")
 
 
-async def send(port: int, texts: list[str]) -> tuple[list[str], list[float]]:
-    """Return each text's prediction and seconds. A plain socket takes the least from the server's cores."""
-    predictions, seconds, waiting = [""] * len(texts), [], iter(enumerate(texts))
+async def send(
+    port: int, texts: list[str], clients: int = 32, size: int = 1
+) -> tuple[list[str], list[float]]:
+    """Return the predictions, and each request's seconds. Plain sockets leave the cores to the server."""
+    predictions, seconds, waiting = [""] * len(texts), [], iter(range(0, len(texts), size))
 
     async def client() -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        for position, text in waiting:
-            body, start = json.dumps({"texts": [text]}).encode(), time.perf_counter()
+        for first in waiting:
+            body, start = json.dumps({"texts": texts[first : first + size]}).encode(), time.perf_counter()
             head = "POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
             writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
             reply = await reader.readuntil(b"\r\n\r\n")
             assert reply.startswith(b"HTTP/1.1 200"), reply
             answer = json.loads(await reader.readexactly(int(re.search(rb"content-length: (\d+)", reply)[1])))
-            predictions[position] = answer["predictions"][0]["prediction"]
+            predictions[first : first + size] = [each["prediction"] for each in answer["predictions"]]
             seconds.append(time.perf_counter() - start)
         writer.close()
 
-    await asyncio.gather(*(client() for _ in range(CLIENTS)))
+    await asyncio.gather(*(client() for _ in range(clients)))
     return predictions, seconds
 
 
@@ -299,7 +300,10 @@ def labelling_page(task="banking77", rows=5000, answers=30):
             args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"],
         ).new_page()
         start = time.perf_counter()
-        with running([*CLOZEKIT, "label", "sheet.xlsx", "--out", "labelled.xlsx"], folder) as (address, _):
+        with running([*CLOZEKIT, "label", "sheet.xlsx", "--out", "labelled.xlsx"], cwd=folder) as (
+            address,
+            _,
+        ):
             page.goto(address)
             page.wait_for_selector("#text p")
             seconds["The first text"] = time.perf_counter() - start
@@ -308,9 +312,6 @@ def labelling_page(task="banking77", rows=5000, answers=30):
             expect(page.locator("#activity")).to_be_empty(timeout=900_000)
             seconds["The models to read all the texts"] = time.perf_counter() - start
             label_some("after that")
-        for line in "suggest --out next.csv", "check", "fit --effort quick --out model":
-            arguments = [*CLOZEKIT, *line.split(), "labelled.xlsx"]
-            seconds[line] = timed(subprocess.run, arguments, cwd=folder, check=True, capture_output=True)[1]
     show(pd.DataFrame({"Seconds": seconds}), f"Waits, with {len(sheet):,} rows of {task}")
 
 
