@@ -10,6 +10,8 @@ import torch
 import clozekit
 import tiny
 from clozekit import InputError, ZeroShotClassifier
+from clozekit.evaluation.adapter import catalog_settings
+from clozekit.io.sources.datasets import catalog_entry
 from clozekit.models.causal import READS_TREES
 
 TEXTS, LABELS = tiny.reviews(16)
@@ -108,27 +110,38 @@ def test_a_soft_prompt_lowers_the_loss_of_a_model_that_stays_in_its_own_precisio
     assert {each.dtype for each in matrices} == {torch.bfloat16}
 
 
-def test_frozen_weights_are_copied_only_when_asked_for(decoder, tmp_path):
-    base = shutil.copytree(decoder, tmp_path / "my-decoder")
-    fitted = ZeroShotClassifier(base, precision="fp32").fit(TEXTS, LABELS)
-    fitted.save(tmp_path / "named")
-    fitted.save(tmp_path / "whole", include_base=True)
+def test_training_ends_once_the_rows_are_learnt(make, decoder):
+    curve = make("finetune", model=decoder, max_epochs=100).fit(TEXTS, LABELS, tiny.reviews(8, seed=1)).curve_
+    assert curve[-1]["train_loss"] < 0.01 <= min(epoch["train_loss"] for epoch in curve[:-1])
+
+
+@pytest.mark.parametrize(("method", "settings"), [("icl", {}), ("manual", {"lora_rank": 2})])
+def test_frozen_weights_are_named_if_the_hub_has_them_and_else_copied(
+    make, decoder, method, settings, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    base = shutil.copytree(decoder, tmp_path / "models--some--decoder/snapshots" / (commit := "c" * 40))
+    (base.parents[1] / "refs").mkdir()
+    (base.parents[1] / "refs/main").write_text(commit)
+    on_hub, in_folder = (make(method, model=each, **settings) for each in ("some/decoder", base))
+    expected = on_hub.fit(TEXTS, LABELS).predict_proba(TEXTS)
+    on_hub.save(tmp_path / "named")
+    on_hub.save(tmp_path / "whole", include_base=True)
+    in_folder.fit(TEXTS, LABELS).save(tmp_path / "copied")
     assert not (tmp_path / "named/model.safetensors").exists()
-    assert not tiny.files_that_hold(base, tmp_path / "whole")
+    assert not tiny.files_that_hold(base, tmp_path / "copied")
     named = clozekit.load(tmp_path / "named", precision="fp32")
 
-    tiny.save_decoder(base)
-    with pytest.raises(InputError, match="my-decoder, which has gone or changed"):
-        clozekit.load(tmp_path / "named")
-    named.save(tmp_path / "rescued")
-    for copy in named, *(clozekit.load(tmp_path / name, precision="fp32") for name in ("whole", "rescued")):
-        assert np.array_equal(copy.predict_proba(TEXTS), fitted.predict_proba(TEXTS))
+    shutil.rmtree(base)
+    for copy in named, *(clozekit.load(tmp_path / name, precision="fp32") for name in ("whole", "copied")):
+        assert np.array_equal(copy.predict_proba(TEXTS), expected)
 
 
-def test_saving_over_the_base_model_keeps_its_weights(decoder, tmp_path):
-    ZeroShotClassifier(decoder).fit(TEXTS, LABELS).save(tmp_path, include_base=True)
-    ZeroShotClassifier(tmp_path).fit(TEXTS, LABELS).save(tmp_path)
-    assert len(clozekit.load(tmp_path).predict(TEXTS)) == len(TEXTS)
+def test_a_named_data_sets_prompt_is_not_for_a_decoder(model, decoder):
+    arguments = "zeroshot", ZeroShotClassifier(), catalog_entry("qnli")
+    assert "template" in catalog_settings(*arguments, model)
+    assert not catalog_settings(*arguments, decoder)
 
 
 @pytest.mark.parametrize(

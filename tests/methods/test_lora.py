@@ -22,20 +22,17 @@ CASES = [
 
 
 @pytest.mark.parametrize(("kind", "method"), CASES)
-def test_only_the_adapters_move_and_only_they_are_saved(make, request, kind, method, tmp_path):
+def test_only_the_adapters_move(make, request, kind, method, tmp_path):
     base = request.getfixturevalue(kind)
     fitted = make(method, model=base, lora_rank=2, max_epochs=1).fit(TEXTS, LABELS)
     adapters = adapter_weights(fitted.network_.backbones[0].model)
     assert adapters
     assert all(each.any() and 2 in each.shape and each.dtype == torch.float32 for each in adapters.values())
 
-    fitted.save(tmp_path / "named")
-    fitted.save(tmp_path / "whole", include_base=True)
-    assert not (tmp_path / "named/model.safetensors").exists()
-    before, after = (load_file(f"{folder}/model.safetensors") for folder in (base, tmp_path / "whole"))
+    fitted.save(tmp_path)
+    before, after = (load_file(f"{folder}/model.safetensors") for folder in (base, tmp_path))
     torch.testing.assert_close(after, before, atol=0, rtol=0, check_dtype=False)
-    loaded = [clozekit.load(tmp_path / name, precision="fp32") for name in ("named", "whole")]
-    for copy in *loaded, pickle.loads(pickle.dumps(fitted)):
+    for copy in clozekit.load(tmp_path, precision="fp32"), pickle.loads(pickle.dumps(fitted)):
         assert np.array_equal(copy.predict_proba(TEXTS), fitted.predict_proba(TEXTS))
 
 

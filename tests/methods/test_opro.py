@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
 
 import clozekit
 import tiny
 from clozekit import InputError, InstructionSearchClassifier
 from clozekit.methods.chat.local import LocalModel
+from clozekit.methods.chat.model import Message
+from clozekit.models.causal import NO_PREFIX, CausalForwardPass
 
 TRAIN, VALIDATION = tiny.reviews(8), tiny.reviews(8, seed=1)
 
@@ -70,6 +73,22 @@ def test_a_real_search_is_the_same_under_its_seed_and_once_loaded(make, tmp_path
         assert copy.prompt_ == fitted.prompt_
         assert np.array_equal(copy.predict_proba(TRAIN[0]), fitted.predict_proba(TRAIN[0]))
     assert "may have echoed them" in (tmp_path / "README.md").read_text()
+
+
+def test_proposals_share_one_reading_of_the_request_and_end_with_their_line(make, monkeypatch):
+    model = make("icl", n_examples=0).fit(*TRAIN).network_.model
+    chat, lengths = [Message("system", "Write."), Message("user", "a film " * 200)], []
+    table = model.backbone.model.get_input_embeddings()
+    table.register_forward_pre_hook(lambda _, arguments: lengths.append(arguments[0].numel()))
+    [newline] = model.backbone.tokenizer.encode("\n")
+    head = model.backbone.model.get_output_embeddings()
+    head.register_forward_hook(lambda _, inputs, logits: logits.index_fill(-1, torch.tensor(newline), 4))
+    replies = model.write(chat, range(16), 64)
+    assert sum(lengths) < 2 * model.length(chat) + 16 * 64
+    assert all(reply.count("\n") == reply.endswith("\n") for reply in replies)
+    assert any(reply.endswith("\n") for reply in replies)
+    monkeypatch.setattr(CausalForwardPass, "prefix", lambda *arguments: NO_PREFIX)
+    assert model.write(chat, range(16), 64) == replies
 
 
 def test_a_studys_report_shows_what_it_found(make, scripted, reviews_csv, tmp_path):

@@ -105,10 +105,15 @@ def applicable(settings: Settings, estimator: Any) -> Settings:
     return taken
 
 
-def catalog_settings(method: Any, estimator: Any, entry: CatalogEntry | None) -> Settings:
-    """A method named by its id takes the data set's prompt and settings."""
+def catalog_settings(method: Any, estimator: Any, entry: CatalogEntry | None, model: Any = None) -> Settings:
+    """A method named by its id takes the data set's prompt and settings, which are for masked LMs."""
     if entry is None or method not in method_ids():
         return {}
+    if model and getattr(estimator, "accepts_decoders", False):
+        from clozekit.models.checkpoint import is_decoder  # It imports torch.
+
+        if is_decoder(model):
+            return {}
     return applicable(entry.prompt, estimator) | entry.methods.get(method, {})
 
 

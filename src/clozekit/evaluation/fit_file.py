@@ -186,9 +186,8 @@ def new_estimator(
     if descriptions and (method == "zeroshot" or "labels" not in parameters(estimator)):
         raise InputError(f"{method} takes no descriptions. For --describe, use --method blend or icl.")
     seeded = {"random_state": seed} if "random_state" in parameters(estimator) else {}
-    return configured(
-        estimator, catalog_settings(method, estimator, catalog_entry(source)) | seeded | settings
-    )
+    from_catalog = catalog_settings(method, estimator, catalog_entry(source), settings.get("model"))
+    return configured(estimator, from_catalog | seeded | settings)
 
 
 def rows_for(

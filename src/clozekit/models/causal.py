@@ -65,13 +65,13 @@ class Prefix:
     tokens: Tokens = ()
     layers: Sequence[tuple[Tensor, Tensor]] = ()
 
-    def cache(self) -> "DynamicCache":
+    def cache(self, rows: int = 1) -> "DynamicCache":
         """Return a new cache, since a pass adds to the one that it is given."""
         from transformers import DynamicCache
 
         cache = DynamicCache()
         for number, (keys, values) in enumerate(self.layers):
-            cache.update(keys, values, number)
+            cache.update(keys.expand(rows, -1, -1, -1), values.expand(rows, -1, -1, -1), number)
         return cache
 
 

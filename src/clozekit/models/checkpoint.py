@@ -34,35 +34,20 @@ _TRANSFORMERS = RLock()
 
 @dataclass(frozen=True)
 class BaseModel:
-    """Where a frozen model's weights are, so that a saved model can name them instead of copying them."""
+    """A frozen model's place on the hub, which a saved model can name instead of copying the weights."""
 
     name: str
-    """A hub name, or a folder's absolute path."""
     revision: str
 
     @classmethod
-    def of(cls, name: Name) -> "BaseModel":
-        return cls(str(Path(name).resolve()) if is_folder(name) else os.fspath(name), model_revision(name))
-
-    @property
-    def is_local(self) -> bool:
-        return Path(self.name).is_absolute()
-
-    @property
-    def is_there(self) -> bool:
-        """Whether a folder still holds the same files. The hub keeps every revision."""
-        return not self.is_local or (is_folder(self.name) and model_revision(self.name) == self.revision)
+    def of(cls, name: Name) -> "BaseModel | None":
+        """Return None for a folder, whose weights cannot be fetched again."""
+        return None if is_folder(name) else cls(os.fspath(name), model_revision(name))
 
     def load(self, is_causal: bool) -> "PreTrainedModel":
-        if not self.is_there:
-            raise InputError(
-                f"The saved model needs its base model in {self.name}, which has gone or changed. Put it "
-                "back, or fit again with --include-base."
-            )
-        options = {} if self.is_local else {"revision": self.revision}
         if is_causal:
-            return _load_weights("AutoModelForCausalLM", self.name, dtype="auto", **options)[0]
-        return _load_weights("AutoModelForMaskedLM", self.name, **options)[0]
+            return _load_weights("AutoModelForCausalLM", self.name, dtype="auto", revision=self.revision)[0]
+        return _load_weights("AutoModelForMaskedLM", self.name, revision=self.revision)[0]
 
 
 def load_model(name: Name, needs_mlm_head: bool = True) -> "PreTrainedModel":

@@ -44,6 +44,8 @@ class StoppingRule:
 
 
 MAX_GRADIENT_NORM = 1.0
+LEARNT_LOSS = 0.01
+"""The training loss at which a decoder stops. Its gradients are then too small to change its answers."""
 FIXED_EPOCHS = 10
 """How long to train where there are no validation rows to tell when to stop."""
 
@@ -214,6 +216,8 @@ class _Trainer:
                 best_decay = self.decay
                 best_weights = best_weights or [torch.empty_like(p) for p in self.parameters]
                 _copy(self.parameters, best_weights)
+            if self.network.backbone.is_decoder and curve[-1]["train_loss"] < LEARNT_LOSS:
+                break
         if best_weights:
             _copy(best_weights, self.parameters)
             self.decay = best_decay

@@ -70,7 +70,6 @@ def save(estimator: Any, folder: Path, label_column: str | None = None, include_
     """`label_column` is the one that `clozekit fit` was told to read, for `evaluate` to prefer."""
     if (method := registry.method_id(type(estimator))) is None:
         raise registry.unregistered(type(estimator))
-    include_base = include_base or not _can_name_base_models(estimator, folder)
     packer, state = Packer(include_base), state_of(estimator, ESTIMATOR)
     if "review" in state:
         state["review"] = stored_review(estimator)
@@ -88,19 +87,6 @@ def save(estimator: Any, folder: Path, label_column: str | None = None, include_
     if not getattr(estimator, "base_url", None):  # Saving sends no request.
         _check_that_it_would_load(estimator, contents, packer)
     write_folder(folder, contents, packer, model_card(estimator, method))
-
-
-def _can_name_base_models(estimator: Any, folder: Path) -> bool:
-    """Whether the frozen weights will still be where they came from, once `folder` has been replaced."""
-    local = {each.base for each in estimator.network_.backbones if each.base and each.base.is_local}
-    if any(not base.is_there or Path(base.name).is_relative_to(folder.resolve()) for base in local):
-        return False
-    for base in local:
-        log.warning(
-            f"The saved model needs the weights in {base.name}, and holds that path. To share it, or to "
-            "move those weights, save it with --include-base."
-        )
-    return True
 
 
 def restore(method: Any, contents: dict[str, Any], unpacker: Unpacker) -> Any:

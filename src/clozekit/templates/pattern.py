@@ -76,7 +76,8 @@ def causal_layout(
     places = {name: columns.index(column) for name, column in template.bind(columns).items()}
     if tokenizer.chat_template:
         layout: Layout = []
-        for frame, (first, *rest) in zip(_chat_frames(tokenizer), template.as_turns(), strict=True):
+        frames = in_chat_template(tokenizer, "{text}").split("{text}")
+        for frame, (first, *rest) in zip(frames, template.as_turns(), strict=True):
             turn = [replace(first, spacing=Spacing.SPACE if frame.endswith(" ") else Spacing.GLUED), *rest]
             layout += [Fixed(pieces.with_special_tokens(frame.rstrip(" ")), Role.SPECIAL)]
             layout += _laid_out(turn, pieces, places, triggers)
@@ -89,16 +90,12 @@ def causal_layout(
     return layout, turn[-1].spacing
 
 
-def _chat_frames(tokenizer: "PreTrainedTokenizerBase") -> list[str]:
-    """What the chat template writes before a user's turn, and between that and the reply."""
-    return in_chat_template(tokenizer, [{"role": "user", "content": "{text}"}]).split("{text}")
-
-
-def in_chat_template(tokenizer: "PreTrainedTokenizerBase", messages: Sequence[Mapping[str, str]]) -> str:
-    """Return the messages as the model reads them, up to its reply. One that can think first does not."""
+def in_chat_template(tokenizer: "PreTrainedTokenizerBase", content: str) -> str:
+    """Return a user's message as the model reads it, up to its reply. One that can think first does not."""
+    messages = [{"role": "user", "content": content}]
     options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
     # Some templates write today's date, which would change a saved model's answers from day to day.
-    return tokenizer.apply_chat_template(list(messages), strftime_now=date(2025, 1, 1).strftime, **options)
+    return tokenizer.apply_chat_template(messages, strftime_now=date(2025, 1, 1).strftime, **options)
 
 
 def _laid_out(

@@ -239,7 +239,7 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
         folder : str or path
             A new or empty folder, or a saved model, which is replaced.
         include_base : bool, default=False
-            Copy the weights of a frozen decoder, or of a model under LoRA. Otherwise they are only named.
+            Copy the weights of a frozen decoder or of LoRA's base, even if the hub has them.
         """
         check_is_fitted(self)
         save(self, Path(folder), include_base=include_base)

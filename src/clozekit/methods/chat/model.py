@@ -27,7 +27,7 @@ class LanguageModel(Protocol):
         """Return each answer's log-probability as the reply to each chat. NaN where it says none of them."""
 
     def write(self, chat: Chat, seeds: Sequence[int], most_tokens: int) -> list[str]:
-        """Return a sampled reply for each seed."""
+        """Return a sampled reply for each seed, to a chat that asks for an instruction."""
 
     def length(self, chat: Chat) -> int:
         """Return the number of tokens in a chat."""

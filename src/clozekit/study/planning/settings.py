@@ -81,7 +81,7 @@ class Configurer:
         estimator = self.plain[name]
         parent = ancestor(estimator)
         is_built_in = self.methods[name] == parent
-        from_catalog = catalog_settings(parent, estimator, dataset.entry)
+        from_catalog = catalog_settings(parent, estimator, dataset.entry, given.get("model"))
         layers = {PAPER_PROMPT_NOTE: from_catalog if is_built_in else inheritable(from_catalog, estimator)}
         model = str(given.get("model", model_name(estimator)))
         tuned_as = [name] if is_built_in else [name, parent]
