@@ -57,7 +57,8 @@ def commands(
     """
     sheet = shuffled(task, "train", rows)[["text", "label"]]
     sheet["label"] = sheet["label"].where(np.arange(len(sheet)) < labelled)
-    folders = {tree: out.resolve() / "-".join(tree.resolve().parts[1:]) for tree in trees}
+    parent = out.resolve() / f"{task}-{rows}-{labelled}"
+    folders = {tree: parent / "-".join(tree.resolve().parts[1:]) for tree in trees}
     for tree, folder in folders.items():
         write_inputs(folder, sheet)
         if not (folder / "export").exists():
