@@ -49,6 +49,19 @@ def test_a_second_fit_reads_no_text_again_and_gives_the_same_answers(make, cache
     assert X[0].encode() not in cache.read_bytes()
 
 
+def test_fits_in_one_block_ask_the_cache_about_a_row_once(make, monkeypatch):
+    texts, settings = (
+        [*X[1:], "the plot is good " * 9],
+        {"effort": "quick", "max_length": 20, "max_windows": 4},
+    )
+    plain = make("blend", **settings).fit(texts, y).predict_proba(texts)
+    with reusing_features():
+        make("blend", **settings).fit(texts, y)
+        monkeypatch.delattr(VectorCache, "get")
+        again = make("blend", **settings).fit(texts, y).predict_proba(texts[::-1])
+    np.testing.assert_allclose(again, plain[::-1], atol=1e-4)
+
+
 @pytest.mark.parametrize(
     "change", [{"template": "{mask}: {text}"}, {"max_length": 12}, {"effort": "default"}, {"embedder": None}]
 )

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import time
 import zlib
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
@@ -16,6 +17,7 @@ import numpy as np
 from torch import Tensor
 
 from clozekit.blend.views.view import View
+from clozekit.data.examples import Row
 from clozekit.errors import InputError, first_line
 from clozekit.models.backbone import Backbone, TorchEncoder, TorchReader
 from clozekit.models.batch import Batch
@@ -29,6 +31,7 @@ from clozekit.templates.pattern import Pattern
 
 _MEGABYTE = 10**6
 _DEFAULT_MEGABYTES = 2000
+_MOST_REMEMBERED_ROWS = 2000
 _BARE = {"ClozeView": ROBERTA, "EmbeddingView": E5}
 """The usual views' models. With their vectors cached, importing Transformers would be most of the wait."""
 _SCHEMA = """
@@ -96,6 +99,8 @@ class _Scope:
     cache: VectorCache | None
     backbones: set[Backbone] = field(default_factory=set)
     """Held here so that they stay loaded between fits."""
+    rows: dict[str, dict[Row, Floats]] = field(default_factory=dict)
+    """What each reader has given so far."""
 
 
 _scope: ContextVar[_Scope | None] = ContextVar("reusing_features", default=None)
@@ -139,11 +144,11 @@ def cached_reader(
     encoder, scope = TorchEncoder(backbone, lambda batch: {name: read(batch)}), _scope.get()
     if scope is None or backbone not in _identities:
         return TorchReader(pattern.row_tokenizer, encoder)
+    reader = f"{_identities[backbone]} {read.__name__} {settings}"
 
     def encode(windows: Sequence[Encoded]) -> dict[str, Floats]:
         if scope.cache is None:
             return encoder(windows)
-        reader = f"{_identities[backbone]} {read.__name__} {settings}"
         keys, vectors = [_key(reader, window) for window in windows], {}
         with _giving_up_on_errors(scope):
             vectors = scope.cache.get(keys)
@@ -155,7 +160,27 @@ def cached_reader(
                     scope.cache.put(new)
         return {name: np.stack([np.frombuffer(vectors[key], np.float32) for key in keys])}
 
-    return Reader(pattern.row_tokenizer, encode)
+    memory = scope.rows.setdefault(f"{reader} {pattern.state()}", {})
+    return _RememberingReader(pattern.row_tokenizer, encode, name, memory)
+
+
+@dataclass(frozen=True)
+class _RememberingReader(Reader):
+    """Every fold reads the same rows, and tokenising them and asking the cache again would add up."""
+
+    name: str
+    memory: dict[Row, Floats]
+    """The output for each of a row's windows."""
+
+    def _encode(self, rows: Sequence[Row]) -> tuple[dict[str, Floats], list[int]]:
+        found: dict[Row, Floats] = {}
+        if new := [row for row in rows if row not in self.memory]:
+            outputs, counts = super()._encode(new)
+            found = dict(zip(new, np.split(outputs[self.name], np.cumsum(counts)), strict=False))
+        if len(self.memory) < _MOST_REMEMBERED_ROWS:
+            self.memory.update(found)
+        by_row = list(map(ChainMap(found, self.memory).__getitem__, rows))
+        return {self.name: np.concatenate(by_row)}, list(map(len, by_row))
 
 
 def _key(reader: str, window: Encoded) -> bytes:

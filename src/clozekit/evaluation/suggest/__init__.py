@@ -4,9 +4,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.decomposition import TruncatedSVD
 from sklearn.exceptions import NotFittedError
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils.validation import check_is_fitted
 
 from clozekit import progress
@@ -185,6 +183,9 @@ def _with_labelled_rows(views: list[Vectors], review: dict[str, Any]) -> list[Ve
 
 def _ngram_vectors(rows: list[Row]) -> Vectors:
     """For a classifier that has no vectors to give. These need no download, and suit any language."""
+    from sklearn.decomposition import TruncatedSVD  # The command never comes here, and starts sooner.
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
     vectorizer = TfidfVectorizer(
         analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True, max_features=_MOST_NGRAMS
     )
