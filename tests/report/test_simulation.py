@@ -100,6 +100,10 @@ CASES = {
     "Skew, nine methods on one data set": Case(methods=9, datasets=1, **UNEQUAL, noise="skewed"),
 }
 COLLAPSE = Case(spread=0.12, reference_spread=0.02, noise="collapse")
+COLLAPSES = {
+    "Collapse": COLLAPSE,
+    "Collapse, one method on one data set": replace(COLLAPSE, methods=1, datasets=1),
+}
 JUST_TOO_FAR = Case(rows=3000, gap=NEGLIGIBLE, spread=0.01, reference_spread=0.005, noise="skewed")
 
 
@@ -122,6 +126,13 @@ def test_the_simulation_finds_the_differences_that_a_study_does():
 def test_equal_methods_are_seldom_called_different(case, seeds):
     rates = error_rates(CASES[case], 600, seeds)
     assert max(rates) <= allowed(600)
+
+
+@pytest.mark.parametrize("seeds", [3, 5])
+@pytest.mark.parametrize("case", COLLAPSES)
+def test_a_method_that_sometimes_collapses_seldom_gets_a_false_firm_verdict(case, seeds):
+    firm, _, best = error_rates(COLLAPSES[case], 600, seeds)
+    assert max(firm, best) <= allowed(600)
 
 
 def test_a_gap_that_matters_is_seldom_called_no_practical_difference():
@@ -154,7 +165,7 @@ if __name__ == "__main__":
     def show(title, rates):
         print(f"| {title} |", " | ".join(f"{100 * rate:.1f}" for rate in rates), "|", flush=True)
 
-    for title, case in (CASES | {"Collapse": COLLAPSE}).items():
+    for title, case in (CASES | COLLAPSES).items():
         firm, probable, best = zip(*(error_rates(case, TRIALS, seeds) for seeds in SEEDS), strict=True)
         show(title, [*firm, max(probable), max(best)])
     equivalent = ["no practical difference"]

@@ -17,10 +17,11 @@ from clozekit.study.scorers import FROM_COUNTS, SHARES, Scorer
 ALPHA = 0.05
 NEGLIGIBLE = 0.02
 """A smaller difference in score is of no practical use."""
-UNSEEN_SPREAD = 0.04
+UNSEEN_SPREAD = 0.08
 """A standard deviation from seed to seed that "better" and "worse" allow for, beyond the one observed.
 
 Bad seeds are rare and far from the rest, so a few seeds often miss them and look both high and steady.
+This much holds the error rate where one run in five ends 30 points lower.
 """
 FEWEST_SEEDS, MOST_SEEDS = 5, 100
 """The range of what a report advises."""
