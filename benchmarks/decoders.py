@@ -1,6 +1,6 @@
-"""The methods on a decoder: what the prefix cache gains, and their accuracy with no options."""
+"""What the prefix cache gains `icl`."""
 
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import clozekit
 from clozekit.registry import DEFAULT_DECODER
-from harness import ROOT, command, main, rows_a_second, show, shuffled
+from harness import command, main, rows_a_second, show, shuffled
 
 
 @command(examples=2, rows=2, rounds=1)
@@ -22,14 +22,14 @@ def cache(model=DEFAULT_DECODER, task="sst2", examples=16, rows=64, rounds=3):
     settings = {"n_examples": examples, "calibration": "none", "device": "cpu", "precision": "fp32"}
     clf = clozekit.InContextClassifier(model, **settings).fit(labelled["text"], labelled["label"])
     prompt, tokenizer = clf.network_, AutoTokenizer.from_pretrained(model)
+    encode = partial(tokenizer.encode, add_special_tokens=not tokenizer.chat_template)
     plain = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
 
     @torch.no_grad()
     def reference(text: str) -> list[float]:
-        chat = [message._asdict() for message in prompt.chat(prompt.context, (text,))]
-        string = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
-        start = len(tokenizer.encode(string, add_special_tokens=False))
-        wholes = [tuple(tokenizer.encode(string + each, add_special_tokens=False)) for each in prompt.answers]
+        string = prompt.model.text(prompt.chat(prompt.context, (text,)))
+        start = len(encode(string))
+        wholes = [tuple(encode(f"{string} {each}")) for each in prompt.answers]
         logits = {
             ids: plain(torch.tensor([ids]), logits_to_keep=len(ids) - start + 1, use_cache=False).logits[0]
             for ids in {whole[:-1] for whole in wholes}
@@ -43,23 +43,6 @@ def cache(model=DEFAULT_DECODER, task="sst2", examples=16, rows=64, rounds=3):
     show(table, f"{model} on {task}, with {len(prompt.context)} examples")
     gaps = prompt.read([(text,) for text in texts[:4]]).logits - np.array(list(map(reference, texts[:4])))
     print(f"\nThe largest difference in a label's log-probability, on four rows: {abs(gaps).max():.1g}")
-
-
-@command(k=2, seeds=[13], test_rows=4)
-def sst2(
-    model=DEFAULT_DECODER,
-    k=8,
-    seeds=(13, 21, 42, 87, 100),
-    test_rows=872,
-    out=Path(ROOT, "results/decoder-sst2"),
-):
-    """A study of `icl`, and of `manual` with LoRA, each with no other setting."""
-    methods = {
-        "icl": clozekit.InContextClassifier(model),
-        "manual": clozekit.ManualPromptClassifier(model, lora_rank=8),
-    }
-    study = clozekit.compare("sst2", methods=methods, k=[k], seeds=list(seeds), max_test=test_rows, out=out)
-    show(100 * study.results.groupby("method")["score"].agg(["mean", "std"]), f"Accuracy with {model}, K={k}")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ SMOKE_RUNS = {
     "paper": ["score", "stopping-rules", "plain-loop", "zero-shot"],
     "topics": ["classes", "against", "cost"],
     "speed": ["setfit"],
-    "decoders": ["cache", "sst2"],
+    "decoders": ["cache"],
     "deployment": ["students"],
 }
 """The others start processes, or need a peer."""

@@ -91,6 +91,13 @@ def test_proposals_share_one_reading_of_the_request_and_end_with_their_line(make
     assert model.write(chat, range(16), 64) == replies
 
 
+@pytest.mark.parametrize(("kind", "chat"), [("gemma2", True), ("bloom", False)])
+def test_other_families_propose_too(make, kind, chat, tmp_path):
+    folder = tiny.save_decoder(tmp_path, kind, chat, sliding_window=40, head_dim=8)
+    (tmp_path / "generation_config.json").write_text('{"cache_implementation": "static"}')
+    assert len(make("opro", model=folder, n_candidates=2).fit(*TRAIN).prompt_["search"]) > 1
+
+
 def test_a_studys_report_shows_what_it_found(make, scripted, reviews_csv, tmp_path):
     scripted(["Label the new text."])
     clozekit.compare(

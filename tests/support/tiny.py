@@ -71,7 +71,7 @@ def build_model(kind, tokenizer, head="MaskedLM", **changes):
         shape |= {"pooler_hidden_size": shape["hidden_size"]}
     ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "cls", "sep")}
     ids |= {"bos_token_id": tokenizer.cls_token_id, "eos_token_id": tokenizer.sep_token_id}
-    config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer), **ids | shape | changes)
+    config = transformers.AutoConfig.for_model(kind, **{"vocab_size": len(tokenizer)} | ids | shape | changes)
     with torch.random.fork_rng(), torch.no_grad():
         torch.manual_seed(0)
         model = getattr(transformers, f"AutoModelFor{head}").from_config(config).eval()
@@ -109,7 +109,7 @@ def save_decoder(folder, kind="llama", chat=True, dtype="float32", **changes):
     )
     shape = SHAPE | {"num_key_value_heads": 2, "max_position_embeddings": 2048, "initializer_range": 0.1}
     ids = {f"{name}_token_id": tokenizer.eos_token_id for name in ("pad", "bos", "eos")}
-    config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer), **ids | shape | changes)
+    config = transformers.AutoConfig.for_model(kind, **{"vocab_size": len(tokenizer)} | ids | shape | changes)
     with torch.random.fork_rng():
         torch.manual_seed(0)
         transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).save_pretrained(folder)

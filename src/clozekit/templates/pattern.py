@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class PieceTokenizer(Pieces):
     def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
         self.tokenizer = tokenizer
-        reserved = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+        reserved = {*tokenizer.all_special_ids, *turn_markers(tokenizer)} - {tokenizer.unk_token_id}
         super().__init__({token: self.decode(token) for token in sorted(reserved)})
 
     def decode(self, *ids: int) -> str:
@@ -42,6 +42,12 @@ class PieceTokenizer(Pieces):
     def _tokenise(self, texts: list[str]) -> list[list[int]]:
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
         return self.tokenizer(texts, **options)["input_ids"] if texts else []
+
+
+def turn_markers(tokenizer: "PreTrainedTokenizerBase") -> dict[int, str]:
+    """Return the added tokens that a chat template writes, by id. Some models do not mark them as special."""
+    added, template = tokenizer.get_added_vocab(), str(tokenizer.chat_template or "")
+    return {token: text for text, token in added.items() if len(text.strip()) > 1 and text in template}
 
 
 def plain_layout(tokenizer: "PreTrainedTokenizerBase", columns: int) -> Layout:

@@ -13,7 +13,7 @@ from clozekit.models.causal import NO_PREFIX, CausalForwardPass, Prefix
 from clozekit.models.checkpoint import quiet_transformers
 from clozekit.runtime.encoder import Floats
 from clozekit.runtime.predictor import Advance
-from clozekit.templates.pattern import in_chat_template
+from clozekit.templates.pattern import in_chat_template, turn_markers
 from clozekit.templates.verbalizer import prefix_free
 
 _CHATS_AT_ONCE = 64
@@ -29,6 +29,7 @@ class LocalModel:
         self.backbone, self._prefix = backbone, NO_PREFIX
         added = backbone.tokenizer.added_tokens_decoder.values()
         self._special_tokens = [token.content for token in added if token.special]
+        self._special_tokens += turn_markers(backbone.tokenizer).values()
 
     @property
     def backbones(self) -> list[Backbone]:
@@ -63,6 +64,7 @@ class LocalModel:
                 temperature=1.0,
                 max_new_tokens=most_tokens,
                 eos_token_id=own_ends + [ends[-1] for ends in line_ends],
+                cache_implementation=None,  # The model's own choice would clash with the prefix's cache.
                 **({"cache": prefix.cache(len(seeds))} if prefix.tokens else {}),
             )
         return tokenizer.batch_decode(written[:, len(tokens) :], skip_special_tokens=True)
