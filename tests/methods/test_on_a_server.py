@@ -10,6 +10,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import clozekit
 import tiny
@@ -166,8 +167,14 @@ def test_a_loaded_model_sends_nothing_off_the_machine_until_the_user_names_the_a
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     fitted_on(server).save(tmp_path / "model")
     loaded = clozekit.load(tmp_path / "model")
-    with pytest.raises(InputError, match="set OPENAI_BASE_URL to that address"):
-        loaded.predict(NEW)
+    loaded.save(tmp_path / "copy")
+    for use in (
+        lambda: loaded.predict(NEW),
+        lambda: clone(loaded).fit(NEW, NEW_LABELS),
+        lambda: clozekit.load(tmp_path / "copy").fit(NEW, NEW_LABELS),
+    ):
+        with pytest.raises(InputError, match="set OPENAI_BASE_URL to that address"):
+            use()
     assert not server.requests
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     assert loaded.predict(NEW).tolist() == NEW_LABELS

@@ -25,7 +25,7 @@ from clozekit.methods.base.settings import number, one_of
 from clozekit.methods.chat.local import LocalModel
 from clozekit.methods.chat.model import LanguageModel
 from clozekit.methods.chat.prompt import ChatPrompt, Example, embedded
-from clozekit.methods.chat.server import STYLES, ServerModel, check_server
+from clozekit.methods.chat.server import STYLES, ServerModel, StoredAddress, check_server
 from clozekit.models.checkpoint import is_decoder
 from clozekit.models.hub import model_revision
 from clozekit.models.task import Task
@@ -187,7 +187,8 @@ class InContextClassifier(Classifier):
         if "base_url" not in stored:
             return ChatPrompt(model=LocalModel(**stored), **state)
         self.model = stored["name"]  # Among the settings, a name such as "llama3:8b" is taken for a path.
-        return ChatPrompt(model=self._server(**stored, is_from_file=True), **state)
+        self.base_url = stored["base_url"] = StoredAddress(stored["base_url"])
+        return ChatPrompt(model=self._server(**stored), **state)
 
     def model_revision(self) -> str:
         own = f"{self.model} at {self.base_url}" if self.base_url else model_revision(self.model)

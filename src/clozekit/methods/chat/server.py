@@ -46,6 +46,13 @@ class RefusedError(InputError):
     """The server will not answer one request as it stands."""
 
 
+class StoredAddress(str):
+    """An address that came with a saved model, which may be a stranger's, and not from the user.
+
+    As a setting it keeps its type, so a clone or another fit of that model asks for consent too.
+    """
+
+
 def check_server(base_url: object) -> None:
     """Refuse an address that is none, or that would put a secret in a saved model."""
     try:
@@ -72,8 +79,6 @@ class ServerModel:
     concurrency: int
     timeout: float
     style: str = STYLES[0]
-    is_from_file: bool = False
-    """Whether the address came with a saved model, which may be a stranger's, and not from the user."""
     backbones: list[Backbone] = field(default_factory=list)
 
     def choose_style(self, chat: Chat, answers: Sequence[str]) -> None:
@@ -118,7 +123,7 @@ class ServerModel:
         return sum(len(each.content.encode()) // _BYTES_PER_TOKEN + _TOKENS_PER_MESSAGE for each in chat)
 
     def state(self) -> dict[str, object]:
-        return {"name": self.name, "base_url": self.base_url, "style": self.style}
+        return {"name": self.name, "base_url": str(self.base_url), "style": self.style}
 
     @contextmanager
     def announced(self, requests: int, further: str = "") -> Iterator[None]:
@@ -183,7 +188,7 @@ class ServerModel:
         check_server(self.base_url)
         is_here = urlsplit(self.base_url).hostname in _THIS_MACHINE
         is_named = os.environ.get("OPENAI_BASE_URL", "").rstrip("/") == self.base_url.rstrip("/")
-        if self.is_from_file and not (is_here or is_named):
+        if isinstance(self.base_url, StoredAddress) and not (is_here or is_named):
             raise InputError(
                 f"This saved model would send your texts, and your OPENAI_API_KEY, to {self.base_url}. To "
                 "allow that, set OPENAI_BASE_URL to that address."
