@@ -95,7 +95,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _collect_garbage_seldom() -> None:
     """torch and Transformers import a great many lasting objects, and each full collection walks them all."""
-    gc.set_threshold(100_000, 10, 1000)
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
 
 
