@@ -43,6 +43,16 @@ def test_a_saved_student_answers_the_same_without_its_estimator(sample):
     assert np.array_equal(alone.novelty(TEXTS), estimator.novelty(TEXTS))
 
 
+@pytest.mark.parametrize(
+    "sample", ["model-1/blend", "model-2/reranked", "model-3/default", "model-3/cascade"]
+)
+def test_the_default_method_predicts_the_same_with_bare_models(sample):
+    ours, usual = load_to_predict(SAMPLES / sample), clozekit.load(SAMPLES / sample)
+    assert any(isinstance(each.model, bare.BareModel) for each in ours.network_.backbones)
+    assert not any(isinstance(each.model, bare.BareModel) for each in usual.network_.backbones)
+    np.testing.assert_allclose(ours.predict_proba(TEXTS), usual.predict_proba(TEXTS), atol=1e-5)
+
+
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_a_student_keeps_to_the_precision_that_is_asked_for(precision):
     if not torch.cpu.get_capabilities().get("avx2"):
@@ -72,9 +82,9 @@ def test_the_command_predicts_without_the_slow_imports(tmp_path, sample, more):
 )
 def test_an_unusual_model_is_left_to_transformers(tmp_path, file, change):
     folder = shutil.copytree(SAMPLES / "model-3/student", tmp_path / "copy")
-    assert bare.is_plain_bert(folder)
+    assert bare.is_plain(folder)
     (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | change))
-    assert not bare.is_plain_bert(folder)
+    assert not bare.is_plain(folder)
 
 
 def assert_same_tokens(ours, theirs):

@@ -17,17 +17,34 @@ from torch import Tensor, nn
 
 WEIGHTS = "model.safetensors"
 CONFIG, TOKENIZER, TOKENIZER_CONFIG = SMALL_FILES = "config.json", "tokenizer.json", "tokenizer_config.json"
+_ARCHITECTURES = ["BertModel"], ["BertForSequenceClassification"], ["RobertaForMaskedLM"]
 _UNKNOWN_AND_MASK = {"bert": ("[UNK]", "[MASK]"), "roberta": ("<unk>", "<mask>")}
 
 
-def is_plain_bert(folder: Path) -> bool:
-    """Return whether a folder that Transformers saved holds a BERT with nothing that a bare one lacks."""
+def is_plain(folder: Path) -> bool:
+    """Return whether a saved model's folder holds a BERT or a RoBERTa with nothing that a bare one lacks."""
     if not all((folder / file).is_file() for file in (WEIGHTS, *SMALL_FILES)):
         return False
     config, tokenizer = (json.loads((folder / file).read_bytes()) for file in (CONFIG, TOKENIZER_CONFIG))
-    usual = {"model_type": "bert", "hidden_act": "gelu", "is_decoder": False}
-    usual |= {"tokenizer_class": "BertTokenizer", "unk_token": "[UNK]", "model_input_names": None}
+    if (
+        config.get("architectures") not in _ARCHITECTURES
+        or (kind := config["model_type"]) not in _UNKNOWN_AND_MASK
+    ):
+        return False
+    usual = {
+        "hidden_act": "gelu",
+        "is_decoder": False,
+        "tie_word_embeddings": True,
+        "model_input_names": None,
+    }
+    usual |= {"tokenizer_class": f"{kind.title()}Tokenizer", "unk_token": _UNKNOWN_AND_MASK[kind][0]}
     return all((config | tokenizer).get(name, value) == value for name, value in usual.items())
+
+
+def open_saved(folder: Path) -> tuple["BareModel", "BareTokenizer"]:
+    """The weights are copied and not left memory-mapped, since the folder's files may change."""
+    mapped = safetensors.torch.load_file(folder / WEIGHTS)
+    return open_bare(folder, {name: each.clone() for name, each in mapped.items()})
 
 
 def open_bare(folder: Path, weights: Mapping[str, Tensor]) -> tuple["BareModel", "BareTokenizer"]:

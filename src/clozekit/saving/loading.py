@@ -73,7 +73,7 @@ def load(folder: str | os.PathLike[str], device: str = "auto", precision: str = 
 
 
 def load_to_predict(name: str | os.PathLike[str], device: str = "auto", precision: str = "auto") -> Any:
-    """Open a model as `load` does, for a caller that only predicts. A student then starts far sooner."""
+    """Open a model as `load` does, for a caller that only predicts. Its usual kinds then start sooner."""
     folder = model_folder(name)
     manifest = read_manifest(folder) if SAVED.is_in(folder) else {}
     if manifest.get("method") in ("static", "student") and "review" in manifest["state"]:
@@ -81,10 +81,14 @@ def load_to_predict(name: str | os.PathLike[str], device: str = "auto", precisio
 
         if student := open_student(folder, manifest, device, precision):
             return student
+    if manifest.get("method") == "blend":
+        views = {view["$view"]["id"] for view in manifest["network"]["views"]}
+        # A user's own view may call the Transformers model.
+        return _saved(folder, device, precision, may_be_bare=views <= registry.VIEWS.keys())
     return load(folder, device, precision)
 
 
-def _saved(folder: Path, device: str, precision: str) -> Any:
+def _saved(folder: Path, device: str, precision: str, may_be_bare: bool = False) -> Any:
     manifest = read_manifest(folder)
     with ThreadPoolExecutor(1) as thread:  # The checksums take one core while the imports take another.
         checked = thread.submit(SAVED.check_files, folder, manifest["files"])
@@ -94,7 +98,8 @@ def _saved(folder: Path, device: str, precision: str) -> Any:
         method = registry.methods.saved_class(manifest["method"])
         hardware = Hardware.choose(device, precision)
         checked.result()
-    return open_estimator(method, folder, manifest, hardware).set_params(device=device, precision=precision)
+    estimator = open_estimator(method, folder, manifest, hardware, may_be_bare)
+    return estimator.set_params(device=device, precision=precision)
 
 
 def _exported(folder: Path, device: str, precision: str) -> Any:

@@ -21,13 +21,15 @@ _SAME_DIRECTION = 0.99
 """A cosine. It allows for rounding to 8 bits."""
 
 
-def open_estimator(method: Any, folder: Path, manifest: dict[str, Any], hardware: Hardware) -> Any:
+def open_estimator(
+    method: Any, folder: Path, manifest: dict[str, Any], hardware: Hardware, may_be_bare: bool
+) -> Any:
     """The folder's files must have been checked."""
     is_format_1 = manifest["format_version"] == 1
     # A new layer draws random numbers before its weights are read, and those must not be the caller's.
     with memory_errors_explained(), hardware.seeded(0):
         try:
-            estimator = restore(method, manifest, Unpacker.of(folder, hardware))
+            estimator = restore(method, manifest, Unpacker.of(folder, hardware, may_be_bare))
             estimator.finish_network()
             if manifest["format_version"] == 2 and hasattr(estimator, "review_"):
                 estimator.review_ = migrated_review(estimator.review_)

@@ -20,7 +20,7 @@ from torch import Tensor
 from clozekit import registry
 from clozekit.blend.views.view import View
 from clozekit.errors import InputError
-from clozekit.models import lora
+from clozekit.models import bare, lora
 from clozekit.models.backbone import Backbone
 from clozekit.models.checkpoint import (
     BaseModel,
@@ -198,12 +198,14 @@ class Unpacker:
         self._backbones: dict[str, Backbone] = {}
 
     @classmethod
-    def of(cls, folder: Path, hardware: Hardware) -> "Unpacker":
+    def of(cls, folder: Path, hardware: Hardware, may_be_bare: bool) -> "Unpacker":
         def open_backbone(stored: dict[str, Any]) -> Backbone:
             path, kind = folder / stored["folder"], stored["kind"]
             base = BaseModel(**stored["base"]) if "base" in stored else None
             if base:
                 model, tokenizer = base.load(kind == "decoder"), load_tokenizer(path, needs_mask=False)
+            elif may_be_bare and bare.is_plain(path):
+                model, tokenizer = bare.open_saved(path)
             else:
                 model, tokenizer = _LOADERS[kind](path)
             if "lora" in stored:

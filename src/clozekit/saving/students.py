@@ -26,9 +26,9 @@ def open_student(folder: Path, manifest: Manifest, device: str, precision: str) 
     if manifest["method"] == "static":
         is_usual = device in ("auto", "cpu") and precision in ("auto", "fp32")
         return SavedStaticStudent(folder, manifest) if is_usual else None
-    from clozekit.models.bare import is_plain_bert
+    from clozekit.models.bare import is_plain
 
-    return SavedBertStudent(folder, manifest, device, precision) if is_plain_bert(folder) else None
+    return SavedBertStudent(folder, manifest, device, precision) if is_plain(folder) else None
 
 
 class SavedStudent(Predictor):
@@ -62,8 +62,6 @@ class SavedBertStudent(SavedStudent):
     network_: "SequenceClassifier"
 
     def __init__(self, folder: Path, manifest: Manifest, device: str, precision: str) -> None:
-        import safetensors.torch
-
         from clozekit.models import bare
         from clozekit.models.backbone import Backbone
         from clozekit.models.hardware import Hardware
@@ -72,9 +70,7 @@ class SavedBertStudent(SavedStudent):
 
         super().__init__(folder, manifest)
         with memory_errors_explained():
-            # Read whole and not mapped, since the folder's files may change.
-            weights = safetensors.torch.load((folder / bare.WEIGHTS).read_bytes())
-            backbone = Backbone(*bare.open_bare(folder, weights), Hardware.choose(device, precision))
+            backbone = Backbone(*bare.open_saved(folder), Hardware.choose(device, precision))
             backbone.prepare_to_predict()
         pattern = manifest["network"]["pattern"]["$pattern"]
         arguments = {name: each for name, each in pattern.items() if name != "folder"}
