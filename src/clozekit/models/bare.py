@@ -129,7 +129,7 @@ class BareModel(_Part):
 class BareTokenizer:
     """What a `Pattern` asks of a tokenizer. It never takes a text's "[SEP]" for the special token."""
 
-    model_input_names = ("input_ids", "token_type_ids")
+    model_input_names, chat_template = ("input_ids", "token_type_ids"), None
 
     def __init__(self, folder: Path, model_type: str) -> None:
         self._files = {file: (folder / file).read_bytes() for file in (TOKENIZER, TOKENIZER_CONFIG)}
@@ -153,6 +153,9 @@ class BareTokenizer:
             "special_tokens_mask": one.special_tokens_mask,
             "token_type_ids": one.type_ids,
         }
+
+    def get_added_vocab(self) -> dict[str, int]:
+        return {token.content: i for i, token in self._backend.get_added_tokens_decoder().items()}
 
     def decode(self, ids: list[int]) -> str:
         return self._backend.decode(ids, skip_special_tokens=False)
