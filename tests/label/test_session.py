@@ -72,7 +72,7 @@ def test_answers_follow_their_texts_when_the_input_is_sorted(opened, tmp_path):
 def test_the_output_keeps_the_other_columns_and_the_earlier_labels(opened, tmp_path, kind):
     read = {"xlsx": pd.read_excel, "parquet": pd.read_parquet, "jsonl": lambda f: pd.read_json(f, lines=True)}
     rows = pd.read_csv(tmp_path / "sheet.csv")
-    rows.loc[:1, "label"] = ["positive", "negative"]
+    rows["label"] = pd.Series(["positive", "negative"])
     rows.to_excel(tmp_path / "sheet.xlsx", index=False)
     text = answer(session := opened("sheet.xlsx"), "negative")
     write_output(session, tmp_path / f"out.{kind}", False)
