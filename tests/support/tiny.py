@@ -112,7 +112,10 @@ def save_decoder(folder, kind="llama", chat=True, dtype="float32", **changes):
     config = transformers.AutoConfig.for_model(kind, **{"vocab_size": len(tokenizer)} | ids | shape | changes)
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).save_pretrained(folder)
+        # Drawn in fp32, since a seed's draws in bf16 depend on the release of torch.
+        transformers.AutoModelForCausalLM.from_config(config).to(getattr(torch, dtype)).save_pretrained(
+            folder
+        )
     tokenizer.save_pretrained(folder)
     return str(folder)
 
