@@ -132,10 +132,11 @@ def cli(capsys):
 @pytest.fixture
 def start(tmp_path):
     """Starts a command in a process of its own, in `tmp_path`, where it can import the tests' methods."""
+    started = []
 
     def start(*arguments, **variables):
         paths = str(Path(tiny.__file__).parent), os.environ.get("PYTHONPATH")
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [sys.executable, "-m", "clozekit", *map(str, arguments)],
             cwd=tmp_path,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))} | variables,
@@ -143,8 +144,12 @@ def start(tmp_path):
             stderr=subprocess.STDOUT,
             text=True,
         )
+        started.append(process)
+        return process
 
-    return start
+    yield start
+    for process in started:  # After a failure, so that it does not slow the other tests.
+        process.terminate()
 
 
 @pytest.fixture

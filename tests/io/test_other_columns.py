@@ -243,6 +243,16 @@ def test_formulas_with_no_saved_value_are_kept(copy, workbook, caplog, title):
     assert "no saved value" in caplog.text
 
 
+def test_errors_and_names_that_are_no_text_keep_their_types(copy, workbook):
+    rows = [["text", 2024, datetime(2024, 3, 1), "note"], ["good", "#N/A", "#DIV/0!", "#N/A"]]
+    book = openpyxl.load_workbook(source := workbook(data=rows))
+    book.active["D2"].data_type = "s"
+    book.save(source)
+    written = [row[:4] for row in openpyxl.load_workbook(copy(source)).active.rows]
+    assert [[cell.value for cell in row] for row in written] == rows
+    assert [cell.data_type for cell in written[1]] == ["s", "e", "e", "s"]
+
+
 def test_a_merged_cell_is_for_all_of_its_rows_and_stays_merged(copy):
     source = SAMPLES / "merged.xlsx"
     for path in source, copy(source, ".csv"), copy(source):

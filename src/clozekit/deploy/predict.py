@@ -276,10 +276,7 @@ def _with_predictions(
                 "%s", f"Rows that need review: {total - passed:,} of {total:,} ({1 - passed / total:.0%})."
             )
 
-    header = table.header
-    if not table.has_header:
-        named = {} if texts.join else dict(zip(texts.columns, texts.fields, strict=True))
-        header = tuple(named.get(column, name) for column, name in enumerate(table.distinct_names()))
+    header = texts.header()[:width]
     added = _new_columns(header, columns + [ORIGINAL] * copies)
     schema = table.schema
     if schema is not None:

@@ -84,7 +84,7 @@ class GivenOptions:
 class Shown(str):
     """A spreadsheet's cell as it is shown, where something else is stored: "00042" for 42.
 
-    A formula with no saved value shows nothing, and stores its text.
+    A formula with no saved value shows nothing, and stores its text. An error, such as #N/A, stores itself.
     """
 
     stored: object

@@ -19,6 +19,7 @@ from xml.etree.ElementTree import Element
 
 import openpyxl
 from openpyxl.cell import Cell, WriteOnlyCell
+from openpyxl.cell.cell import ERROR_CODES
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.formula.translate import Translator
 from openpyxl.utils import get_column_letter
@@ -157,6 +158,8 @@ class _Parser(WorkSheetParser):
 
     def parse_cell(self, element: Element) -> dict[str, Any]:
         cell = super().parse_cell(element)
+        if cell["data_type"] == "e" and cell["value"] in ERROR_CODES:
+            return cell | {"value": Shown.of(cell["value"], cell["value"])}
         if cell["value"] is None:
             # A formula whose saved value is an empty text has the type "str".
             if cell["data_type"] != "str" and element.find(FORMULA_TAG) is not None:
@@ -243,7 +246,7 @@ def write_sheet(table: Table, path: Path) -> None:
     # Left to the garbage collector after an error, the sheet or the archive would print a traceback.
     with write_errors_explained(gettempdir()), closing(sheet):  # openpyxl keeps the sheet there at first.
         for names in table.header_rows():
-            sheet.append([_cell(sheet, name) for name in names])
+            sheet.append([_cell(sheet, _stored(sheet, name, 0, 1)) for name in names])
         merged: dict[tuple[int, int], int] = {}  # By a merged cell's last row and its column, its first row.
         previous = None
         for position, (number, cells) in enumerate(table.rows(), 2 + len(table.subheader)):
@@ -271,6 +274,8 @@ def _stored(sheet: Any, cell: object, number: int, position: int) -> object:
     """
     if not isinstance(cell, Shown) or not isinstance(formula := cell.stored, str):
         return cell.stored if isinstance(cell, Shown) else cell
+    if formula in ERROR_CODES:
+        return WriteOnlyCell(sheet, formula)
     rows = set(re.findall(r"\b[A-Z]{1,3}(\$?\d+)\b(?!\()", formula))
     if re.search(r"[!\[]", formula) or not (position == number or rows == {str(number)}):
         return formula

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from clozekit.errors import InputError, listing
 from clozekit.io.layout.names import KNOWN_NAMES, NAME_ENDINGS, name_key
-from clozekit.io.table import Cells, Rows, Table, as_string, is_blank, non_blank, row_count, sample
+from clozekit.io.table import Cells, Rows, Shown, Table, as_string, is_blank, non_blank, row_count, sample
 from clozekit.labels import label_key
 
 # Chinese, Japanese and Thai put no spaces between words, so two of their characters count as one.
@@ -103,7 +103,7 @@ def grid_table(
         lengths = [len(cells) for cells in top if len(cells) > 1] or [1]
         width = width or max(sorted(set(lengths), reverse=True), key=lengths.count)
     else:
-        start, names = numbered[: position + size][-1][0], [as_string(cell) for cell in top[position]]
+        start, names = numbered[: position + size][-1][0], [_name(cell) for cell in top[position]]
         subheader = top[position + 1 : position + size]
         width = width or max(map(len, [names, *subheader]))
 
@@ -164,6 +164,11 @@ def _is_qualtrics(columns: Sequence[Sequence[str]]) -> bool:
         return False
     echoes = (rest for name, label, *rest in columns if name_key(name) == name_key(label) != "")
     return any(ColumnProfile(rest).is_numeric for rest in echoes)
+
+
+def _name(cell: object) -> str:
+    """Return a header's cell as a string. A worksheet's number or date is kept, to be written back."""
+    return cell if isinstance(cell, str) else Shown.of(as_string(cell), cell)
 
 
 def header_copies(table: Table, columns: Sequence[int]) -> set[int]:
