@@ -272,9 +272,9 @@ def stated_summary(runs):
 
 @command(tasks=("trec",), rows=3, effort="quick")
 def explain(
-    tasks: tuple = ("snips", "trec", "complaints", "products", "accidents"),
+    tasks: tuple = ("snips", "trec", "complaints", "products"),
     split: str = "test",
-    rows: int = 60,
+    rows: int = 30,
     effort: str = "default",
     embedder: str = "",
 ) -> None:
