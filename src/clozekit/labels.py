@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 Label = str | int | float | bool
 LabelSet = tuple[Label, ...]
 """A row's labels in a multi-label task: sorted, with no repeats, and perhaps none."""
+RowLabel: TypeAlias = Any
+"""A `Label`, or in a multi-label task a `LabelSet`. The task decides, which a type checker cannot follow."""
 
 MAX_CLASSES = 10_000
 
@@ -40,7 +42,7 @@ def class_key(label: object) -> str:
     return re.sub(r"^(-?\d+)\.0$", r"\1", key).removesuffix(".") or key
 
 
-def matching_class(labels: Iterable[Any], classes: Iterable[Label]) -> dict[Any, Label]:
+def matching_class(labels: Iterable[Label], classes: Iterable[Label]) -> dict[Any, Label]:
     """The class that each of `labels` means, where there is one: "1" for 1, or "Spam" for "spam".
 
     A `NumberedLabel`, on either side, also matches its integer, so that a model trained on a file's
@@ -57,7 +59,7 @@ def _number_or_name(label: object) -> str:
     return str(label.number if isinstance(label, NumberedLabel) else label)
 
 
-def _matches(labels: list[Any], classes: list[Label], name: Callable[[Any], str]) -> dict[Any, Label]:
+def _matches(labels: list[Label], classes: list[Label], name: Callable[[Label], str]) -> dict[Label, Label]:
     loosely = {class_key(name(each)): each for each in classes}
     exactly = {name(each): each for each in classes}
     matches = {label: exactly.get(name(label), loosely.get(class_key(name(label)))) for label in labels}

@@ -9,9 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from clozekit.errors import InputError, first_line, unknown
+
+Estimator: TypeAlias = Any
+"""A classifier of any make: it has `fit` and `predict`. `evaluation/adapter.py` lists its optional parts."""
 
 DEFAULT_MODEL = "FacebookAI/roberta-base"
 DEFAULT_DECODER = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -59,7 +62,7 @@ class Registry:
     def ids(self) -> list[str]:
         return list({**self._entry_points, **self.registered})
 
-    def class_of(self, name: str) -> Any:
+    def class_of(self, name: str) -> type[Estimator]:
         if name in self.registered:
             return self.registered[name]
         if name not in self._entry_points:
@@ -72,7 +75,7 @@ class Registry:
                 f"Cannot import the {self.noun} {name!r} from {path}: {first_line(error)}."
             ) from error
 
-    def saved_class(self, name: str) -> Any:
+    def saved_class(self, name: str) -> type[Estimator]:
         if name not in self.ids():
             raise InputError(
                 f"The saved model needs the {self.noun} {name!r}, which is not registered. Install its "

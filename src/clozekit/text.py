@@ -2,6 +2,11 @@
 
 import re
 import unicodedata
+from typing import Any, TypeAlias
+
+Json: TypeAlias = Any
+"""A value that JSON can hold: a dict, a list, a string, a number, a bool or None."""
+JsonObject = dict[str, Json]
 
 # Control characters, text-direction overrides and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

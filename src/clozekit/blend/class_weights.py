@@ -79,5 +79,5 @@ def reweighted(examples: Examples, weights: dict[Label, float] | None) -> Exampl
     return replace(examples, weights=(after * before.sum() / after.sum()).tolist())
 
 
-def _is_positive(weight: Any) -> bool:
+def _is_positive(weight: object) -> bool:
     return isinstance(weight, Real) and 0 < float(weight) < np.inf

@@ -1,7 +1,7 @@
 """The default method: several views of a text, under one linear head."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, cast
+from typing import ClassVar, Self, cast
 
 from numpy.typing import ArrayLike
 
@@ -27,6 +27,7 @@ from clozekit.blend.views.view import model_names
 from clozekit.data.inputs import Labels, Texts, Validation
 from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.models.training import Schedule
+from clozekit.runtime.manifest import State
 
 
 @inherit_docs
@@ -144,7 +145,7 @@ class FewShotClassifier(BlendSettings):
             view.check()
         return task
 
-    def restore_network(self, state: dict[str, Any]) -> FittedBlend:
+    def restore_network(self, state: State) -> FittedBlend:
         return FittedBlend.from_state(state)
 
     def model_revision(self) -> str:

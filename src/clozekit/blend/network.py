@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from clozekit.models.backbone import Backbone
 from clozekit.runtime.blend import Blend, Cascade, Reranker
 from clozekit.runtime.encoder import Floats
 from clozekit.runtime.head import Head
+from clozekit.runtime.manifest import State
 from clozekit.runtime.predictor import Advance, no_progress
 from clozekit.runtime.shortlist import Shortlist
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import Verbalizer
+from clozekit.text import JsonObject
 
 _ROWS_AT_ONCE = 512
 
@@ -36,7 +38,7 @@ class FittedBlend(Blend):
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         return truncated_in_any(self.views, rows)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> JsonObject:
         if self.verbalizer is None:
             return {}
         words = {str(label): words for label, words in self.verbalizer.words.items()}
@@ -63,7 +65,7 @@ class FittedBlend(Blend):
     def backbones(self) -> list[Backbone]:
         return [backbone for view in self.all_views for backbone in view.backbones]
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         reranker = self.reranker and {
             "view": self.reranker.judge,
             "shortlist": self.reranker.shortlist.state(),
@@ -72,7 +74,7 @@ class FittedBlend(Blend):
         return {"views": self.views, "head": self.head.arrays(), "reranker": reranker, "cascade": cascade}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: State) -> Self:
         stored = state["reranker"]
         reranker = stored and Reranker(stored["view"], Shortlist.from_state(stored["shortlist"]))
         cascade = Cascade.from_arrays(arrays) if (arrays := state.get("cascade")) else None

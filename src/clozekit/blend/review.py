@@ -8,16 +8,17 @@ from clozekit.blend.network import FittedBlend
 from clozekit.blend.training_set import Stage, TrainingSet, Tuning
 from clozekit.blend.views.view import row_vectors
 from clozekit.methods.base import accuracy, novelty
-from clozekit.methods.base.accuracy import HeldOut, State
+from clozekit.methods.base.accuracy import HeldOut
 from clozekit.methods.base.novelty import References
 from clozekit.methods.base.review import AccuracyTest, TypicalRows, fit_review, gibberish_rows
 from clozekit.models.task import Task
 from clozekit.runtime.answers import confidences, probabilities_from
+from clozekit.runtime.encoder import Arrays
 
 
 def review_by_leaving_out(
     blend: FittedBlend, data: TrainingSet, supervised: Stage, tuning: Tuning | None, left_out: LeftOut | None
-) -> State:
+) -> Arrays:
     """Return the `review_`. It tests `supervised`, since self-training gives a left-out row's label back."""
     task, multi_label = data.task, data.examples.is_multi_label
     unlabelled = blend.outputs(task.unlabelled, supervised.features.unlabelled)

@@ -1,14 +1,14 @@
 """`clozekit inspect`."""
 
 import json
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument
 
 from clozekit.cli import options as o
 from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.errors import listing
-from clozekit.text import printable
+from clozekit.text import JsonObject, printable
 
 
 @reads_files()
@@ -30,7 +30,7 @@ def inspect(
         print("\n\n".join(_plain(name, summarize(reading)) for name, reading in splits))
 
 
-def _plain(name: str, summary: dict[str, Any]) -> str:
+def _plain(name: str, summary: JsonObject) -> str:
     skipped = ", ".join(f"{count:,} with {reason}" for reason, count in summary["skipped"].items())
     conflicts = "; ".join(f"rows {listing(numbers)}" for numbers in summary["conflicting_rows"])
     label = summary["label_column"]
@@ -54,6 +54,6 @@ def _plain(name: str, summary: dict[str, Any]) -> str:
     return "\n".join([printable(name), *(f"  {title:<14}{fact}" for title, fact in facts.items()), *classes])
 
 
-def _label_sets(summary: dict[str, Any]) -> str:
+def _label_sets(summary: JsonObject) -> str:
     sizes = "{min:,} to {max:,} labels a row, mean {mean:.1f}".format(**summary["labels_per_row"])
     return f"{sizes}; {summary['rows_with_no_class']:,} with none"

@@ -1,13 +1,14 @@
 """`clozekit predict`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from clozekit.cli import options as o
 from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.errors import InputError
+from clozekit.registry import Estimator
 
 
 @reads_files(without=["multi_label"])
@@ -85,7 +86,7 @@ def predict(
     if cpus_per_worker:
         raise InputError("--cpus-per-worker needs a cluster, as in --ray local.")
 
-    def load() -> Any:
+    def load() -> Estimator:
         return load_to_predict(directory, device, precision)
 
     with file_to_predict(data) as path:

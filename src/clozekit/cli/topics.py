@@ -1,7 +1,7 @@
 """`clozekit topics`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -9,6 +9,7 @@ import clozekit
 from clozekit.cli import options as o
 from clozekit.cli.file_options import FileOptions, reads_files
 from clozekit.errors import InputError
+from clozekit.registry import Estimator
 
 
 @reads_files(without=["multi_label"])
@@ -48,7 +49,7 @@ def topics(
         )
     given = o.parse_settings(settings, model=model, embedder=embedder, device=device, precision=precision)
 
-    def load() -> Any:
+    def load() -> Estimator:
         if against:
             return clozekit.load(against, device or "auto", precision or "auto")
         return configured(clozekit.FewShotClassifier(), given)

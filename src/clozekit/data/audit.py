@@ -8,8 +8,6 @@ A sheet records its audit rows as `AUDIT_MARK` in a column called `audit`, or `a
 column of that name. `ColumnFinder.audit_column` finds it.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import rel_entr
@@ -42,7 +40,7 @@ def audit_turns(labelled: int, count: int, share: float) -> list[bool]:
     return turns
 
 
-def checked_audit(audit: Any, rows: int) -> list[bool] | None:
+def checked_audit(audit: object, rows: int) -> list[bool] | None:
     """A caller's mask of audit rows, as a list."""
     if audit is None:
         return None

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from clozekit.errors import InputError, listing
-from clozekit.labels import Label
+from clozekit.labels import Label, RowLabel
 from clozekit.text import without_formula
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ Row = tuple[str, ...]
 class Examples:
     fields: tuple[str, ...]
     rows: list[Row]
-    labels: list[Any]
+    labels: list[RowLabel]
     """A `Label` for each row, or in a multi-label task a `LabelSet` for each."""
     weights: list[float] | None = None
     """How much each row counts in a fit. None stands for 1 each."""

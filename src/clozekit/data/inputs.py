@@ -77,6 +77,8 @@ Texts: TypeAlias = Iterable[str] | Iterable[Iterable[str]] | pd.DataFrame
 """An estimator's `X`: texts, pairs of texts, or a table."""
 Labels = Iterable[Label] | Iterable[Iterable[Label]]
 """An estimator's `y`: a label for each row, or in a multi-label task any number."""
+SomeLabels = Iterable[Label | Iterable[Label] | None]
+"""As `Labels`, with None for a row that has none."""
 Validation = tuple[Texts, Labels]
 
 UNNAMED_FIELDS = ("text", "text_pair")

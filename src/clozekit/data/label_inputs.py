@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from clozekit.data.sequences import as_list, has_column_names, is_blank_label, to_pandas
 from clozekit.errors import InputError, listing
-from clozekit.labels import MAX_CLASSES, Label, class_key, matching_class
+from clozekit.labels import MAX_CLASSES, Label, RowLabel, class_key, matching_class
 
 
-def as_labels(y: Any, name: str, classes: Sequence[Label] = ()) -> list[Any]:
+def as_labels(y: Any, name: str, classes: Sequence[Label] = ()) -> list[RowLabel]:
     """A `Label` for each row, or a `LabelSet` if `y` holds lists of labels or is an indicator matrix.
 
     A matrix's columns stand for `classes`, if there are as many and the columns have no names.

@@ -4,27 +4,32 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from clozekit.data.inputs import SomeLabels, Texts
 from clozekit.errors import InputError
 from clozekit.evaluation.adapter import configured
 from clozekit.evaluation.fit_file import check_classes_are_kept
+from clozekit.io.sources.catalog import Settings
 from clozekit.io.sources.datasets import training_data
 from clozekit.io.table import ReadOptions
-from clozekit.registry import DEFAULT_STUDENT, method_class
+from clozekit.registry import DEFAULT_STUDENT, Estimator, method_class
 from clozekit.saving.estimator import save
 from clozekit.saving.manifest import read_manifest, replaceable_files
 
+if TYPE_CHECKING:
+    from clozekit.deploy.students.base import Student
+
 
 def distill(
-    classifier: Any,
-    texts: Any,
-    labels: Any = None,
+    classifier: Estimator,
+    texts: Texts,
+    labels: SomeLabels | None = None,
     *,
     model: str | os.PathLike[str] = DEFAULT_STUDENT,
     static: bool = False,
-    **settings: Any,
-) -> Any:
+    **settings: object,
+) -> "Student":
     """Teach a small model to answer as a fitted classifier does, as `clozekit distill` does.
 
     Parameters
@@ -68,13 +73,13 @@ def distill_saved(
     source: str,
     options: ReadOptions,
     out: Path,
-    load: Callable[[], Any],
+    load: Callable[[], Estimator],
     *,
     static: bool,
-    settings: dict[str, Any],
+    settings: Settings,
     use_labels: bool,
     may_lose_classes: bool,
-) -> Any:
+) -> "Student":
     """Loading is slow, so `load` is called only once the rows have been read and `out` has been checked."""
     manifest = read_manifest(folder)
     if out.resolve() == folder.resolve():
@@ -98,5 +103,5 @@ def distill_saved(
     return student
 
 
-def _new_student(static: bool, settings: dict[str, Any]) -> Any:
+def _new_student(static: bool, settings: Settings) -> "Student":
     return configured(method_class("static" if static else "student")(), settings)

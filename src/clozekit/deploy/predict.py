@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from numpy.typing import ArrayLike
+
 from clozekit.data.examples import Row
 from clozekit.errors import InputError
 from clozekit.io.annotated_rows import free_names
@@ -19,7 +21,7 @@ from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
 from clozekit.io.predicted import CORRECTIONS, class_test, has_typed_labels, typed_over
 from clozekit.io.sources.reading import log_notices, read_examples
-from clozekit.io.table import Cells, ReadOptions, Table, chunks, non_blank, sample
+from clozekit.io.table import Cell, Cells, ReadOptions, Table, chunks, non_blank, sample
 from clozekit.io.writing import check_target, holds_lists, prepared_for, write_table
 from clozekit.progress import bar, log
 from clozekit.runtime.answers import Answers
@@ -37,7 +39,7 @@ class Model(Protocol):
     fields_: tuple[str, ...]
     classes_: Any
 
-    def predict_proba(self, X: list[Row]) -> Any: ...
+    def predict_proba(self, X: list[Row]) -> ArrayLike: ...
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Request:
         return names + ["runner_up", "reason", "words"] * self.explain + ["examples"] * bool(self.examples)
 
 
-Records = list[dict[str, Any]]
+Records = list[dict[str, Cell]]
 """For each row, the values of a request's `columns`."""
 
 
@@ -235,14 +237,14 @@ def _with_predictions(
     width = len(table.header)
     classes, multi_label = model.classes_.tolist(), getattr(model, "multi_label_", False)
     columns = request.columns
-    writers: dict[str, Callable[[Any], str]] = {}
+    writers: dict[str, Callable[[Cell], str]] = {}
     # In a file for spreadsheets, a last column repeats the prediction, which may then be typed over.
     copies = int(target is not None and not holds_lists(target))
     if not holds_lists(target):
         writers = {"words": ", ".join, "examples": _example_lines}
         writers |= {"prediction": label_writer(classes)} if multi_label else {}
     is_labelled = source.labelled_test() if "needs_review" in columns else lambda *_: False
-    no_answer: list[Any] = [True if name == "needs_review" else None for name in columns]
+    no_answer: list[Cell] = [True if name == "needs_review" else None for name in columns]
 
     def rows() -> Iterator[tuple[int, Cells]]:
         blanks, first_blank, total, passed = 0, 0, 0, 0

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -119,7 +120,7 @@ def _file_names(folder: Path) -> list[Path]:
 
 
 def _answers(
-    ray: Any, batches: Iterable[list[Row]], workers: Workers, request: Request
+    ray: ModuleType, batches: Iterable[list[Row]], workers: Workers, request: Request
 ) -> Generator[Records, None, None]:
     """For each batch, in order. A batch is one cell of JSON, since Arrow cannot hold every Python string."""
     blocks = [ray.put(pa.table({"json": [json.dumps(rows)]})) for rows in batches]
@@ -163,7 +164,7 @@ def _quiet_ray_data() -> Any:
     return ray.data
 
 
-def _reservation(ray: Any, workers: Workers) -> tuple[int, int, int]:
+def _reservation(ray: ModuleType, workers: Workers) -> tuple[int, int, int]:
     """Each worker's CPUs and GPUs, and how many workers the cluster holds."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     has_gpu = any(node.get("GPU") for node in nodes)

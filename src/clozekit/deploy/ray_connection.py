@@ -22,7 +22,7 @@ LOCAL_VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CL
 
 
 @contextmanager
-def connected(address: str, payload: list[Any]) -> Iterator[Any]:
+def connected(address: str, payload: list[object]) -> Iterator[ModuleType]:
     """Yield the module `ray`, ready for tasks that carry `payload`. An open connection is used as it is."""
     with _environment(LOCAL_VARIABLES if address == LOCAL else {}):
         try:
@@ -34,7 +34,7 @@ def connected(address: str, payload: list[Any]) -> Iterator[Any]:
             return
         if address.startswith("ray://") and find_spec("grpc") is None:
             raise InputError(f"A ray:// address needs Ray's client: {_INSTALL}")
-        options: dict[str, Any] = {"include_dashboard": False} if address == LOCAL else {}
+        options: dict[str, object] = {"include_dashboard": False} if address == LOCAL else {}
         if modules := own_modules(payload):
             options["runtime_env"] = {"py_modules": modules}
         _connect(ray, address, options)
@@ -44,7 +44,7 @@ def connected(address: str, payload: list[Any]) -> Iterator[Any]:
             ray.shutdown()
 
 
-def _connect(ray: Any, address: str, options: dict[str, Any]) -> None:
+def _connect(ray: ModuleType, address: str, options: dict[str, object]) -> None:
     for attempt in range(1, _ATTEMPTS + 1):
         try:
             with without_dashboard_process():
@@ -81,14 +81,14 @@ def without_dashboard_process() -> Iterator[None]:
         node.start_api_server = original
 
 
-def own_modules(payload: list[Any]) -> list[str]:
+def own_modules(payload: list[object]) -> list[str]:
     """The paths of the uninstalled modules that these objects use, and of imported ones beside those."""
     from ray import cloudpickle
 
     used = set()
 
     class Recorder(cloudpickle.Pickler):
-        def reducer_override(self, value: Any) -> Any:
+        def reducer_override(self, value: object) -> Any:
             if isinstance(value, type | FunctionType | ModuleType):
                 name = value.__name__ if isinstance(value, ModuleType) else value.__module__
                 used.add(str(name).partition(".")[0])

@@ -27,10 +27,10 @@ Only `fit(X, y)` and `predict(X)` are required. The rest of the public face is o
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -40,51 +40,54 @@ from clozekit.data.label_inputs import indicator_columns
 from clozekit.data.splits import Split
 from clozekit.errors import InputError, listing, unknown
 from clozekit.io.sources.catalog import CatalogEntry, Settings
-from clozekit.labels import Label
+from clozekit.labels import Label, RowLabel
 from clozekit.metrics import indicator_matrix
-from clozekit.registry import method_ids
+from clozekit.registry import Estimator, method_ids
+
+Inputs: TypeAlias = Any
+"""An `X` in whichever form its estimator takes: strings, rows or a table."""
 
 PROMPT = ("template", "verbalizer")
 _ROUNDING = 1e-6
 """How far a probability may lie outside the range from 0 to 1."""
 
 
-def parameters(estimator: Any) -> Settings:
+def parameters(estimator: Estimator) -> Settings:
     """Its own and those of the estimators inside it."""
     return estimator.get_params() if hasattr(estimator, "get_params") else {}
 
 
-def components(estimator: Any) -> list[Any]:
+def components(estimator: Estimator) -> list[Estimator]:
     """The estimator and those inside it, such as a pipeline's steps."""
     return [estimator, *(value for value in parameters(estimator).values() if hasattr(value, "fit"))]
 
 
-def model_revisions(estimator: Any) -> str:
+def model_revisions(estimator: Estimator) -> str:
     """Identifies the pretrained weights of the estimator and of those inside it."""
     return ",".join(
         part.model_revision() for part in components(estimator) if hasattr(part, "model_revision")
     )
 
 
-def model_name(estimator: Any) -> Any:
+def model_name(estimator: Estimator) -> Any:
     """The pretrained model that it uses first, or else its `model`, which may be anything, or ""."""
     ask = getattr(estimator, "first_model", None)
     return ask() if ask else getattr(estimator, "model", "")
 
 
-def device_of(estimator: Any) -> str:
+def device_of(estimator: Estimator) -> str:
     device = parameters(estimator).get("device")
     return "auto" if device is None else str(device)
 
 
-def takes_precision(estimator: Any) -> bool:
+def takes_precision(estimator: Estimator) -> bool:
     """Whether it has a parameter `precision` in our sense. Another library's may mean something else."""
     precision = parameters(estimator).get("precision")
     is_ours = precision in ("auto", "fp32", "bf16", "int8") or hasattr(estimator, "model_revision")
     return isinstance(precision, str) and is_ours
 
 
-def configured(estimator: Any, settings: Settings) -> Any:
+def configured(estimator: Estimator, settings: Settings) -> Estimator:
     """Apply `settings` in place. A name that the estimator does not take is an InputError."""
     for name in settings:
         if name not in parameters(estimator):
@@ -92,7 +95,7 @@ def configured(estimator: Any, settings: Settings) -> Any:
     return estimator.set_params(**settings) if settings else estimator
 
 
-def applicable(settings: Settings, estimator: Any) -> Settings:
+def applicable(settings: Settings, estimator: Estimator) -> Settings:
     """Of settings meant for no method in particular, those that this one can take."""
     taken = {name: value for name, value in settings.items() if name in parameters(estimator)}
     has_triggers = "{triggers}" in str(taken.get("template"))
@@ -105,7 +108,9 @@ def applicable(settings: Settings, estimator: Any) -> Settings:
     return taken
 
 
-def catalog_settings(method: Any, estimator: Any, entry: CatalogEntry | None, model: Any = None) -> Settings:
+def catalog_settings(
+    method: object, estimator: Estimator, entry: CatalogEntry | None, model: Any = None
+) -> Settings:
     """A method named by its id takes the data set's prompt and settings, which are for masked LMs."""
     if entry is None or method not in method_ids():
         return {}
@@ -117,23 +122,23 @@ def catalog_settings(method: Any, estimator: Any, entry: CatalogEntry | None, mo
     return applicable(entry.prompt, estimator) | entry.methods.get(method, {})
 
 
-def needs_validation(estimator: Any) -> bool:
+def needs_validation(estimator: Estimator) -> bool:
     """Whether `fit` should get the validation rows apart. Otherwise it trains on those rows too."""
     return has_fit_parameter(estimator, "validation") and getattr(estimator, "needs_validation", True)
 
 
-def takes_unlabelled(estimator: Any) -> bool:
+def takes_unlabelled(estimator: Estimator) -> bool:
     return has_fit_parameter(estimator, "unlabelled")
 
 
-def accepts_multi_label(estimator: Any) -> bool | None:
+def accepts_multi_label(estimator: Estimator) -> bool | None:
     """None if it does not say. A pipeline hands `y` to its last step, so that step speaks for it."""
     if isinstance(estimator, Pipeline):
         return accepts_multi_label(estimator[-1])
     return getattr(estimator, "accepts_multi_label", None)
 
 
-def labels_for(examples: Examples, estimator: Any, classes: list[Label]) -> Any:
+def labels_for(examples: Examples, estimator: Estimator, classes: list[Label]) -> ArrayLike:
     """The `y` to pass. If that is an indicator matrix, `classes` are its columns."""
     if not examples.is_multi_label:
         return examples.labels
@@ -142,14 +147,14 @@ def labels_for(examples: Examples, estimator: Any, classes: list[Label]) -> Any:
     return [list(labels) for labels in examples.labels]
 
 
-def texts_for(examples: Examples, estimator: Any) -> Any:
+def texts_for(examples: Examples, estimator: Estimator) -> Inputs:
     """Scikit-learn's text estimators take one string a row, so a pair is joined unless they say otherwise."""
     if any(getattr(part, "accepts_pairs", False) for part in components(estimator)):
         return examples.frame()
     return ["\n".join(row) for row in examples.rows]
 
 
-def fit_on(split: Split, estimator: Any, pooled: bool = False) -> None:
+def fit_on(split: Split, estimator: Estimator, pooled: bool = False) -> None:
     """Train on the split's training rows, or if `pooled` on its validation rows too."""
     train, validation = split.train + split.validation if pooled else split.train, split.validation
     classes = list(train.counts())
@@ -161,15 +166,15 @@ def fit_on(split: Split, estimator: Any, pooled: bool = False) -> None:
     estimator.fit(texts_for(train, estimator), labels_for(train, estimator, classes), **options)
 
 
-def classes_of(estimator: Any) -> list[Label]:
+def classes_of(estimator: Estimator) -> list[Label]:
     """A fitted estimator's classes. For an indicator matrix with no names, those are its columns' numbers."""
     classes = estimator.classes_
     return list(range(len(classes))) if _values_by_column(estimator) else np.asarray(classes).tolist()
 
 
 def predict(
-    estimator: Any, X: Any, classes: Sequence[Label], multi_label: bool
-) -> tuple[list[Any], NDArray[np.float64] | None]:
+    estimator: Estimator, X: Inputs, classes: Sequence[Label], multi_label: bool
+) -> tuple[list[RowLabel], NDArray[np.float64] | None]:
     """As `predict_labels`, with what `predict_probabilities` gives too if one pass over X yields both."""
     if multi_label:
         is_one_pass = hasattr(estimator, "decide") and getattr(estimator, "predict_is_argmax", True)
@@ -184,7 +189,9 @@ def predict(
     return _single_labels([own[best] for best in probabilities.argmax(1)], classes, len(X)), probabilities
 
 
-def predict_labels(estimator: Any, X: Any, classes: Sequence[Label], multi_label: bool) -> list[Any]:
+def predict_labels(
+    estimator: Estimator, X: Inputs, classes: Sequence[Label], multi_label: bool
+) -> list[RowLabel]:
     """One of `classes` for each row, or a list of them. They name the columns of an indicator matrix."""
     answers = _dense(estimator.predict(X))
     if not multi_label:
@@ -200,7 +207,7 @@ def predict_labels(estimator: Any, X: Any, classes: Sequence[Label], multi_label
     return [[classes[column] for column in np.flatnonzero(row).tolist()] for row in matrix]
 
 
-def predict_probabilities(estimator: Any, X: Any, multi_label: bool) -> NDArray[np.float64]:
+def predict_probabilities(estimator: Estimator, X: Inputs, multi_label: bool) -> NDArray[np.float64]:
     """A probability for each row and each of the estimator's classes, whatever form `predict_proba` has."""
     given = _dense(estimator.predict_proba(X))
     if multi_label and isinstance(given, list | tuple | np.ndarray) and len(given) and np.ndim(given[0]) == 2:
@@ -217,7 +224,7 @@ def predict_probabilities(estimator: Any, X: Any, multi_label: bool) -> NDArray[
 
 
 def by_class(
-    probabilities: NDArray[np.float64], estimator: Any, classes: Sequence[Label], multi_label: bool
+    probabilities: NDArray[np.float64], estimator: Estimator, classes: Sequence[Label], multi_label: bool
 ) -> NDArray[np.float64]:
     """What `predict_probabilities` gave, with its columns in the order of `classes`."""
     saw_matrix = multi_label and not _takes_label_lists(estimator)
@@ -228,12 +235,12 @@ def by_class(
     return probabilities[:, [column[label] for label in classes]]
 
 
-def _takes_label_lists(estimator: Any) -> bool:
+def _takes_label_lists(estimator: Estimator) -> bool:
     """An export takes no `y` at all, but says that it is multi-label, and answers with lists."""
     return bool(accepts_multi_label(estimator) or getattr(estimator, "multi_label_", False))
 
 
-def _values_by_column(estimator: Any) -> list[Any] | None:
+def _values_by_column(estimator: Estimator) -> list[Any] | None:
     """The values in each column of the indicator matrix, for an estimator that lists those as `classes_`."""
     classes = getattr(estimator, "classes_", ())
     return list(classes) if np.ndim(next(iter(classes), 0)) else None

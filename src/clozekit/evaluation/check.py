@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +22,7 @@ from clozekit.evaluation.label_errors import error_probabilities, misspellings
 from clozekit.evaluation.predictions import encoded
 from clozekit.labels import Label, matching_class
 from clozekit.metrics import f1_interval, indicator_matrix
+from clozekit.text import JsonObject
 
 SUSPECT_FROM = 0.2
 """The doubt at which a label is flagged. A needless look costs less than a wrong label, so it is under ½."""
@@ -87,7 +87,7 @@ class Check:
     misspellings: dict[Label, Label]
     confusions: pd.DataFrame
     learning_curve: pd.DataFrame
-    more_labels: dict[str, Any] | None
+    more_labels: JsonObject | None
     coverage: pd.DataFrame
     cutoffs: pd.DataFrame
 

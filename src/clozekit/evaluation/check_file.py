@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from clozekit.data.examples import Examples, text_key
 from clozekit.data.splits import distinct, k_shot_split
@@ -12,6 +13,7 @@ from clozekit.evaluation.fit_file import new_estimator, rows_for, unlabelled_tex
 from clozekit.io.annotated_rows import examples_table
 from clozekit.io.sources.catalog import Settings
 from clozekit.io.table import ReadOptions, Table
+from clozekit.registry import Estimator
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,12 @@ class FileCheck:
 
     name: str
     method: str
-    estimator: Any
+    estimator: Estimator
     examples: Examples
     numbers: list[int]
     """The row that each example came from."""
     table: Table
-    unlabelled: Any
+    unlabelled: ArrayLike | None
     folds: int
     seed: int
 

@@ -10,7 +10,6 @@ from logging import LogRecord
 from numbers import Integral
 from operator import add, eq
 from threading import get_ident
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -35,6 +34,7 @@ from clozekit.evaluation.predictions import Predictions, concatenated, label_set
 from clozekit.labels import Label, matching_class
 from clozekit.metrics import VARIANCE_INFLATION, wilson_interval
 from clozekit.progress import bar, log
+from clozekit.text import JsonObject
 
 Folds = list[tuple[Examples, Examples]]
 """For each fold, the rows to train on and the rows to score."""
@@ -99,7 +99,7 @@ class OutOfFold:
         audit_rows = np.flatnonzero(self.counted.examples.audit or []).tolist()
         return self.counted._take(audit_rows) if audit_rows else self.counted
 
-    def scores(self) -> dict[str, Any]:
+    def scores(self) -> JsonObject:
         """Return the scores in the form that `evaluate` gives."""
         return all_scores(self.examples.labels, self.predicted.labels, self.predicted.classes)
 

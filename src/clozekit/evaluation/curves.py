@@ -1,7 +1,6 @@
 """A check's two curves: accuracy against coverage, and against the number of labels."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from clozekit.evaluation.cross_validation import Folds, OutOfFold
 from clozekit.methods.base.accuracy import HeldOut, evidence_of
 from clozekit.metrics import Z_95
 from clozekit.runtime.cutoff import choose_cutoff
+from clozekit.text import JsonObject
 
 TARGETS = (0.9, 0.95, 0.99)
 _STEPS = 50
@@ -70,7 +70,7 @@ def curve_table(points: list[OutOfFold]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["rows", "accuracy", "low", "high", "macro_f1"])
 
 
-def more_labels(points: list[OutOfFold]) -> dict[str, Any] | None:
+def more_labels(points: list[OutOfFold]) -> JsonObject | None:
     """Return the gain in accuracy for each doubling of the rows, over the last two, since one is noisy."""
     if not (doublings := min(2, len(points) - 1)):
         return None

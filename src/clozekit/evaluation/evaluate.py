@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from clozekit.data.examples import Row
 from clozekit.data.inputs import as_rows, as_table, with_joined_columns
 from clozekit.data.label_inputs import as_labels
 from clozekit.errors import InputError, listing
+from clozekit.evaluation.adapter import Inputs
 from clozekit.evaluation.predictions import encoded, label_set, predictions_of
 from clozekit.evaluation.versions import SharedClasses, comparison
 from clozekit.io.annotated_rows import examples_table, write_sheet
@@ -24,18 +25,19 @@ from clozekit.io.layout.names import prediction_columns
 from clozekit.io.sources.datasets import evaluation_rows
 from clozekit.io.table import ReadOptions, as_string, row_count
 from clozekit.io.writing import check_target, prepared_for
-from clozekit.labels import Label, matching_class
+from clozekit.labels import Label, RowLabel, matching_class
 from clozekit.metrics import multi_label_scores, scores
 from clozekit.progress import log
 from clozekit.runtime.manifest import EXPORT, Manifest
 from clozekit.saving.manifest import read_manifest
 from clozekit.templates.truncation import one_truncation_report
+from clozekit.text import JsonObject
 
 _SCORES_AT_ONCE = 2**24
 """Rows times classes: with thousands of classes, all the probabilities may not fit in memory."""
 
 
-def evaluate(classifier: BaseEstimator, X: ArrayLike, y: ArrayLike) -> dict[str, Any]:
+def evaluate(classifier: BaseEstimator, X: ArrayLike, y: ArrayLike) -> JsonObject:
     """Score a fitted classifier on labelled rows, as `clozekit evaluate` does.
 
     Parameters
@@ -85,7 +87,7 @@ def evaluate_saved(
     out: Path | None = None,
     against: Path | None = None,
     links: Sequence[str] = (),
-) -> tuple[dict[str, Any], list[int]]:
+) -> tuple[JsonObject, list[int]]:
     """Return the scores, and each example's row number. With `out`, the wrong rows are written there.
 
     `against` is an earlier model to compare with, and `links` say which of their classes go together.
@@ -139,8 +141,8 @@ def _shared_classes(against: Path, manifest: Manifest, links: Sequence[str]) -> 
 
 
 def matched_labels(
-    labels: Sequence[Any], known: Sequence[Label], multi_label: bool
-) -> tuple[list[Any], list[Label]]:
+    labels: Sequence[RowLabel], known: Sequence[Label], multi_label: bool
+) -> tuple[list[RowLabel], list[Label]]:
     """Return the rows' labels as the model spells them, and its classes followed by any that it lacks."""
     if isinstance(labels[0], tuple) and not multi_label:
         raise InputError(
@@ -159,7 +161,7 @@ def matched_labels(
     return matched if multi_label else [label for (label,) in matched], [*known, *new]
 
 
-def all_scores(gold: list[Any], predicted: list[Any], classes: list[Label]) -> dict[str, Any]:
+def all_scores(gold: list[RowLabel], predicted: list[RowLabel], classes: list[Label]) -> JsonObject:
     """Return the overall scores, each class's, and the confusions.
 
     Each row has one of `classes`, or a tuple of them.
@@ -182,23 +184,23 @@ def all_scores(gold: list[Any], predicted: list[Any], classes: list[Label]) -> d
     return {"rows": len(gold), **overall, "classes": by_class, "confusions": _confusions(gold, predicted)}
 
 
-def scored_classes(scores: dict[str, Any], classes: Iterable[Label]) -> list[Label]:
+def scored_classes(scores: JsonObject, classes: Iterable[Label]) -> list[Label]:
     """Return the classes that macro F1 is the mean of: those that have a row, or were predicted for one."""
     predicted = {str(each["prediction"]) for each in scores["confusions"] if each["prediction"] is not None}
     return [label for label in classes if scores["classes"][str(label)]["rows"] or str(label) in predicted]
 
 
-def plain(labels: Any) -> Any:
+def plain(labels: RowLabel) -> Label | list[Label]:
     """Return a row's label, or its set of labels as the list that `predict` would give."""
     return list(labels) if isinstance(labels, tuple) else labels
 
 
-def _confusions(gold: list[Any], predicted: list[Any]) -> list[dict[str, Any]]:
+def _confusions(gold: list[RowLabel], predicted: list[RowLabel]) -> list[JsonObject]:
     """Count each label and wrong prediction, commonest first.
 
     Of a row's several labels, each missed one is paired with each added one, or None.
     """
-    counts: Counter[tuple[Any, Any]] = Counter()
+    counts: Counter[tuple[Label | None, Label | None]] = Counter()
     for pair in zip(gold, predicted, strict=True):
         actual, claimed = (row if isinstance(row, tuple) else (row,) for row in pair)
         missed = [label for label in actual if label not in claimed]
@@ -212,7 +214,7 @@ def _confusions(gold: list[Any], predicted: list[Any]) -> list[dict[str, Any]]:
 
 class _Predicted(NamedTuple):
     rows: list[Row]
-    labels: list[Any]
+    labels: list[RowLabel]
     confidence: list[float]
     trained_among: Callable[[list[Row]], int]
     """Returns about how many of some rows the model trained on."""
@@ -221,7 +223,9 @@ class _Predicted(NamedTuple):
         return "\n".join(map(as_string, self.rows[position]))
 
 
-def _predicted(model: BaseEstimator, X: ArrayLike, gold: list[Any], name: str = "The model") -> _Predicted:
+def _predicted(
+    model: BaseEstimator, X: ArrayLike, gold: list[RowLabel], name: str = "The model"
+) -> _Predicted:
     """Return a model's answers, with a warning if it trained on many of the rows."""
     known = np.asarray(model.classes_).tolist()
     rows, chunks = _texts_and_chunks(model, X, max(1, _SCORES_AT_ONCE // len(known)))
@@ -241,7 +245,7 @@ def _predicted(model: BaseEstimator, X: ArrayLike, gold: list[Any], name: str = 
     return _Predicted(rows, labels, confidence, trained_among)
 
 
-def _evaluation(predicted: _Predicted, gold: list[Any], classes: list[Label]) -> dict[str, Any]:
+def _evaluation(predicted: _Predicted, gold: list[RowLabel], classes: list[Label]) -> JsonObject:
     """Return `evaluate`'s result. `classes` are the model's, and any others of `gold`."""
     rows, labels, confidence, trained_among = predicted
     wrong = [
@@ -258,7 +262,7 @@ def _evaluation(predicted: _Predicted, gold: list[Any], classes: list[Label]) ->
     return all_scores(gold, labels, classes) | {"wrong": wrong, "trained_rows": trained_among(rows)}
 
 
-def _against(gold: list[Any], old: _Predicted, new: _Predicted, shared: SharedClasses) -> dict[str, Any]:
+def _against(gold: list[RowLabel], old: _Predicted, new: _Predicted, shared: SharedClasses) -> JsonObject:
     found = comparison(gold, old.labels, new.labels, shared)
     changes = [each | {"text": new.text(each["position"])} for each in found["changes"]]
     fixed = [new.rows[each["position"]] for each in changes if each["change"] == "fixed"]
@@ -267,7 +271,7 @@ def _against(gold: list[Any], old: _Predicted, new: _Predicted, shared: SharedCl
     return found | {"changes": changes, "fair": is_fair}
 
 
-def _texts_and_chunks(model: BaseEstimator, X: ArrayLike, size: int) -> tuple[list[Row], list[Any]]:
+def _texts_and_chunks(model: BaseEstimator, X: ArrayLike, size: int) -> tuple[list[Row], list[Inputs]]:
     """Return what the model reads of `X`, and `X` in parts. Another library's model gets it whole."""
     if not hasattr(model, "has_column_names_"):
         return list(as_table(X).itertuples(index=False, name=None)), [X]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import has_fit_parameter
 
 from clozekit.data.examples import Examples
@@ -32,7 +32,7 @@ from clozekit.labels import Label, matching_class
 from clozekit.methods.base.accuracy import HeldOutAccuracy
 from clozekit.metrics import beats_chance
 from clozekit.progress import log
-from clozekit.registry import method_class
+from clozekit.registry import Estimator, method_class
 from clozekit.saving.estimator import save
 from clozekit.saving.manifest import read_manifest, replaceable_files
 
@@ -43,9 +43,9 @@ _VAGUE_NAMES = {"category", "tag", "topic"}
 
 @dataclass(frozen=True)
 class Fitted:
-    estimator: Any
+    estimator: Estimator
     rows: int
-    unlabelled: Any
+    unlabelled: ArrayLike | None
     """The texts that were given to the fit as `unlabelled`, or None."""
     folds: Folds
     """For cross-validation, if that was asked for."""
@@ -174,7 +174,7 @@ def new_estimator(
     options: ReadOptions,
     seed: int,
     descriptions: dict[str, str],
-) -> Any:
+) -> Estimator:
     """A data set with an id has a prompt and settings of its own, which give way to the user's."""
     estimator = method_class(method)()
     if "labels" in settings and "labels" not in parameters(estimator):
@@ -191,7 +191,7 @@ def new_estimator(
 
 
 def rows_for(
-    estimator: Any,
+    estimator: Estimator,
     method: str,
     source: str,
     options: ReadOptions,
@@ -212,7 +212,7 @@ def rows_for(
     return data
 
 
-def unlabelled_texts(data: TrainingData, source: str) -> Any:
+def unlabelled_texts(data: TrainingData, source: str) -> ArrayLike | None:
     """What to give a fit as `unlabelled`, or None."""
     if not data.unlabelled or data.examples.is_multi_label:
         return None
@@ -224,7 +224,7 @@ def unlabelled_texts(data: TrainingData, source: str) -> Any:
 
 
 def _with_named_classes(
-    estimator: Any,
+    estimator: Estimator,
     descriptions: dict[str, str],
     source: str,
     options: ReadOptions,

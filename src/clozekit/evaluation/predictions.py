@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from clozekit.evaluation.adapter import by_class, predict, predict_probabilities
-from clozekit.labels import Label, LabelSet
+from clozekit.evaluation.adapter import Inputs, by_class, predict, predict_probabilities
+from clozekit.labels import Label, LabelSet, RowLabel
 from clozekit.metrics import indicator_matrix
+from clozekit.registry import Estimator
 
 
 @dataclass(frozen=True)
 class Predictions:
     classes: list[Label]
-    labels: list[Any]
-    """A `Label` for each row, or in a multi-label task a `LabelSet`."""
+    labels: list[RowLabel]
     probabilities: NDArray[np.float64] | None
     """A column for each of `classes`. None if the estimator has no scores to give."""
 
@@ -33,7 +33,7 @@ class Predictions:
         return self.probabilities[np.arange(len(chosen)), chosen]
 
 
-def predictions_of(model: Any, X: Any, classes: list[Label], multi_label: bool) -> Predictions:
+def predictions_of(model: Estimator, X: Inputs, classes: list[Label], multi_label: bool) -> Predictions:
     """`classes` are the model's, and name the columns of a predicted indicator matrix."""
     labels, probabilities = predict(model, X, classes, multi_label)
     if probabilities is None:
@@ -60,7 +60,7 @@ def label_set(labels: Iterable[Label]) -> LabelSet:
     return tuple(sorted(set(labels), key=lambda label: (isinstance(label, str), label)))
 
 
-def encoded(labels: Sequence[Any], classes: Sequence[Label]) -> NDArray[Any]:
+def encoded(labels: Sequence[RowLabel], classes: Sequence[Label]) -> NDArray[Any]:
     """Each row's class index, or in a multi-label task an indicator matrix."""
     if isinstance(labels[0], tuple):
         return indicator_matrix(labels, classes)
@@ -68,7 +68,7 @@ def encoded(labels: Sequence[Any], classes: Sequence[Label]) -> NDArray[Any]:
     return np.array([index[label] for label in labels])
 
 
-def probabilities_of(model: Any, X: Any, multi_label: bool) -> NDArray[np.float64] | None:
+def probabilities_of(model: Estimator, X: Inputs, multi_label: bool) -> NDArray[np.float64] | None:
     """A support vector machine has only margins. Squashed, they rank the rows as probabilities would."""
     if hasattr(model, "predict_proba"):
         return predict_probabilities(model, X, multi_label)

@@ -4,12 +4,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from clozekit.errors import InputError, listing, unknown
-from clozekit.labels import Label, as_set, class_key
+from clozekit.labels import Label, RowLabel, as_set, class_key
 from clozekit.metrics import Z_95
 from clozekit.progress import log
+from clozekit.text import JsonObject
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ class SharedClasses:
         return linked[0] if len(linked) == 1 else label
 
 
-def comparison(gold: list[Any], old: list[Any], new: list[Any], shared: SharedClasses) -> dict[str, Any]:
+def comparison(
+    gold: list[RowLabel], old: list[RowLabel], new: list[RowLabel], shared: SharedClasses
+) -> JsonObject:
     """Return both accuracies, their difference with its interval, and the rows that were fixed and broken."""
     totals: Counter[str] = Counter()
     by_class: dict[str, Counter[str]] = defaultdict(Counter)

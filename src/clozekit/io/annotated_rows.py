@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from clozekit.data.examples import Examples
 from clozekit.io.label_sets import label_writer
@@ -24,7 +23,7 @@ def examples_table(examples: Examples, numbers: Sequence[int]) -> Table:
 def write_sheet(
     table: Table,
     names: Sequence[str],
-    findings: Mapping[int, Sequence[Any]],
+    findings: Mapping[int, Cells],
     classes: Sequence[Label],
     target: Path,
     verbatim: bool = False,

@@ -3,11 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any
 
 from clozekit.errors import InputError, listing
 from clozekit.io.labels import NO_CLASS, Unlabelled, clean_labels
-from clozekit.io.table import Cells, Table, as_text, non_blank, row_count
+from clozekit.io.table import Cell, Cells, Table, as_text, non_blank, row_count
 from clozekit.labels import Label, LabelSet, class_key
 from clozekit.progress import log
 
@@ -59,7 +58,7 @@ def has_several(cell: object) -> bool:
 
 
 def label_sets(
-    cells: Sequence[Any], numbers: Sequence[int], name: str, classes: Collection[Label] = ()
+    cells: Cells, numbers: Sequence[int], name: str, classes: Collection[Label] = ()
 ) -> list[LabelSet]:
     """As `clean_labels`, for a multi-label column. A cell that is one of `classes` is never split."""
     known = set(map(class_key, classes))
@@ -102,7 +101,7 @@ def label_writer(classes: Iterable[Label]) -> Callable[[list[Label]], str]:
     )
 
 
-def _unbracketed(cell: Any, known: set[str]) -> Any:
+def _unbracketed(cell: Cell, known: set[str]) -> Cell:
     """A list from the looser ways to write one, such as [a, b], {a,b}, ('a', 'b') and NumPy's [0 1]."""
     match = isinstance(cell, str) and class_key(cell) not in known and _BRACKETED.fullmatch(cell.strip())
     if not match:
@@ -114,7 +113,7 @@ def _unbracketed(cell: Any, known: set[str]) -> Any:
     return list(filter(None, items))
 
 
-def _are_vectors(cells: Sequence[Any]) -> bool:
+def _are_vectors(cells: Cells) -> bool:
     """Lists of one length that hold only 0 and 1 are rows of an indicator matrix, as in Python's `y`."""
     return (
         all(map(has_several, cells))
@@ -123,11 +122,11 @@ def _are_vectors(cells: Sequence[Any]) -> bool:
     )
 
 
-def _positions(vectors: Sequence[list[Any]]) -> list[list[Any]]:
+def _positions(vectors: Sequence[list[Cell]]) -> list[list[Cell]]:
     return [[place for place, flag in enumerate(vector) if class_key(flag) == "1"] for vector in vectors]
 
 
-def _split(cells: Sequence[Any], known: set[str], name: str) -> list[list[Any]]:
+def _split(cells: Cells, known: set[str], name: str) -> list[list[Cell]]:
     """Each cell as a list. In a column that has real lists, a text is taken for one label."""
     known = known | {class_key(label) for cell in cells if isinstance(cell, list) for label in cell}
     texts = {cell.strip() for cell in cells if isinstance(cell, str) and class_key(cell) not in known}
@@ -144,7 +143,7 @@ def _split(cells: Sequence[Any], known: set[str], name: str) -> list[list[Any]]:
         reason = f"labels are separated by {separator!r}" if separator else "other rows hold lists"
         log.warning(f"{name}: {reason}, so each of these is one label: {listing(whole, most=5)}.")
 
-    def as_list(cell: Any) -> list[Any]:
+    def as_list(cell: Cell) -> list[Cell]:
         if isinstance(cell, str) and cell.strip() in parts:
             return [label for part in parts[cell.strip()] for label in again.get(part, [part])]
         return cell if isinstance(cell, list) else [cell]

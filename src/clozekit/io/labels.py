@@ -7,10 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from clozekit.errors import InputError, listing
-from clozekit.io.table import as_text, is_blank, non_blank
+from clozekit.io.table import Cell, Cells, as_text, is_blank, non_blank
 from clozekit.labels import MAX_CLASSES, Label, NumberedLabel, class_key, label_key
 from clozekit.progress import log
 
@@ -33,7 +32,7 @@ class Unlabelled:
 NO_CLASS = Unlabelled(is_empty_set=True)
 
 
-def label_cells(cells: Sequence[Any], class_names: Sequence[str] = ()) -> list[Any]:
+def label_cells(cells: Cells, class_names: Sequence[str] = ()) -> list[Cell]:
     """Each cell of a label column as one label, a list of one or more, or `Unlabelled`."""
     cells = [*map(parsed_nesting, cells)]
     scored = {class_key(name): name for cell in reversed(cells) if _is_scores(cell) for name in cell}
@@ -43,7 +42,7 @@ def label_cells(cells: Sequence[Any], class_names: Sequence[str] = ()) -> list[A
     if all(name == str(number) for number, name in named.items()):  # Such names add nothing to the integers.
         named = {number: number for number in named}
 
-    def resolved(cell: Any) -> Any:
+    def resolved(cell: Cell) -> Cell:
         if _is_scores(cell):
             chosen = [name for name, score in cell.items() if score is not None and score >= 0.5]
             if not chosen and len(scored) == 1:  # A yes-or-no task: the "no" rows are its second class.
@@ -63,7 +62,7 @@ def label_cells(cells: Sequence[Any], class_names: Sequence[str] = ()) -> list[A
     return [resolved(cell) for cell in cells]
 
 
-def parsed_list(cell: Any) -> Any:
+def parsed_list(cell: Cell) -> Cell:
     """A list from the text that JSON or pandas writes for it in a CSV file. Other cells are unchanged."""
     if not isinstance(cell, str):
         return cell
@@ -73,7 +72,7 @@ def parsed_list(cell: Any) -> Any:
     return [quoted[1:-1] for quoted in re.findall(_QUOTED, text)] if _QUOTED_LIST.fullmatch(text) else cell
 
 
-def parsed_nesting(cell: Any) -> Any:
+def parsed_nesting(cell: Cell) -> Cell:
     """Return the objects or the lists of lists that a CSV cell spells, as JSON would have held them."""
     if isinstance(cell, str) and re.match(r"""\s*(\[\s*[\[({]|\{\s*['"])""", cell):
         for parse in json.loads, ast.literal_eval:
@@ -83,7 +82,7 @@ def parsed_nesting(cell: Any) -> Any:
     return cell
 
 
-def _unwrapped(cell: Any) -> Any:
+def _unwrapped(cell: Cell) -> Cell:
     return cell[0] if isinstance(cell, list) and len(cell) == 1 else cell
 
 
@@ -93,14 +92,14 @@ def _is_scores(cell: object) -> bool:
     return bool(scores) and all(isinstance(score, int | float) and 0 <= score <= 1 for score in scores)
 
 
-def single_labels(cells: Sequence[Any], numbers: Sequence[int], name: str) -> list[Label]:
+def single_labels(cells: Cells, numbers: Sequence[int], name: str) -> list[Label]:
     """`cells` are from `label_cells`, less the unlabelled, and `numbers` are their rows' numbers."""
     cells = [*map(_unwrapped, cells)]
     _refuse_separated(cells, numbers, name)
     return clean_labels(cells, numbers, name)
 
 
-def clean_labels(cells: Sequence[Any], numbers: Sequence[int], name: str) -> list[Label]:
+def clean_labels(cells: Cells, numbers: Sequence[int], name: str) -> list[Label]:
     """Each cell holds one label, and `numbers` are their rows' numbers."""
     labels: list[Label]
     if any(all(isinstance(cell, kind) for cell in cells) for kind in (bool, NumberedLabel)):
@@ -126,7 +125,7 @@ def _is_integer(cell: object) -> bool:
     return type(cell) is int or (isinstance(cell, float) and cell.is_integer())
 
 
-def _refuse_separated(cells: Sequence[Any], numbers: Sequence[int], name: str) -> None:
+def _refuse_separated(cells: Cells, numbers: Sequence[int], name: str) -> None:
     distinct = {cell for cell in cells if isinstance(cell, str)}
     keys = {label_key(label) for label in distinct}
 
@@ -147,7 +146,7 @@ def _refuse_separated(cells: Sequence[Any], numbers: Sequence[int], name: str) -
             )
 
 
-def _refuse_objects(cells: Sequence[Any], numbers: Sequence[int], name: str) -> None:
+def _refuse_objects(cells: Cells, numbers: Sequence[int], name: str) -> None:
     for number, cell in zip(numbers, cells, strict=True):
         is_span = isinstance(cell, dict) and not cell.keys().isdisjoint({"start", "start_offset"})
         is_span = is_span or (isinstance(cell, str) and bool(_WRITTEN_SPAN.search(cell)))
@@ -164,7 +163,7 @@ def _refuse_objects(cells: Sequence[Any], numbers: Sequence[int], name: str) -> 
             )
 
 
-def _merged(cells: Sequence[Any], name: str) -> list[str]:
+def _merged(cells: Cells, name: str) -> list[str]:
     """Each class takes its commonest spelling."""
     cells = [float(cell) if isinstance(cell, float) else cell for cell in cells]  # In JSON, 1.50 is 1.5.
     typed = [cell if isinstance(cell, str) else as_text(cell) for cell in cells]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from clozekit.errors import InputError, listing
 from clozekit.io.label_sets import as_flag, has_several, is_indicator, label_sets
@@ -11,8 +10,8 @@ from clozekit.io.labels import Unlabelled, label_cells, single_labels
 from clozekit.io.layout.columns import ColumnFinder
 from clozekit.io.layout.label_columns import label_columns
 from clozekit.io.layout.names import LABEL_LISTS, LABELS, ORIGINAL, name_key, prediction_columns
-from clozekit.io.table import Cells, ReadOptions, Table, as_string, is_blank, non_blank, row_count
-from clozekit.labels import Label, class_key
+from clozekit.io.table import Cell, Cells, ReadOptions, Table, as_string, is_blank, non_blank, row_count
+from clozekit.labels import Label, RowLabel, class_key
 from clozekit.progress import log
 
 CORRECTIONS = {"correction", "corrections", "corrected", "correctlabel", "correctedlabel", "newlabel"}
@@ -35,8 +34,7 @@ class NoCorrectionsError(InputError):
 
 @dataclass(frozen=True)
 class Prediction:
-    label: Any
-    """A `Label`, or in a multi-label task a `LabelSet`."""
+    label: RowLabel
     confidence: float | None
     needs_review: bool
     """True for every row of a sheet that does not say."""
@@ -58,14 +56,14 @@ def read_predictions(table: Table, options: ReadOptions) -> dict[int, Prediction
     # Each different cell is read once, so that a rare prediction is not reported as a typo.
     distinct = list({repr(cells[number]): number for number in numbers}.values())
     kept, name = [cells[number] for number in distinct], f"{table.name}'s predictions"
-    read: Sequence[Any] = (
+    read: Sequence[RowLabel] = (
         label_sets(kept, distinct, name, options.classes)
         if multi_label
         else single_labels(kept, distinct, name)
     )
     labels = dict(zip(map(repr, kept), read, strict=True))
 
-    def prediction(label: object, row: dict[str, Any]) -> Prediction:
+    def prediction(label: object, row: dict[str, Cell]) -> Prediction:
         words = row.get("words") or []
         words = words if isinstance(words, list) else as_string(words).split(", ")
         needs_review = as_flag(row.get("needs_review")) is not False
@@ -74,15 +72,15 @@ def read_predictions(table: Table, options: ReadOptions) -> dict[int, Prediction
     return {number: prediction(labels[repr(cells[number])], rows[number]) for number in numbers}
 
 
-def _said(cells: Cells, columns: dict[str, int]) -> Any:
+def _said(cells: Cells, columns: dict[str, int]) -> Cell:
     """Return what the model predicted for a row, whatever has been typed over it."""
     is_kept = ORIGINAL in columns and not is_blank(cells[columns[ORIGINAL]])
     return cells[columns[ORIGINAL if is_kept else "prediction"]]
 
 
-def typed_over(table: Table) -> dict[int, dict[int, Any]]:
+def typed_over(table: Table) -> dict[int, dict[int, Cell]]:
     """Return by column and row number the predictions that were typed over, as the model made them."""
-    found: dict[int, dict[int, Any]] = {}
+    found: dict[int, dict[int, Cell]] = {}
     for columns in prediction_columns(table.header):
         for number, cells in table.rows() if ORIGINAL in columns else ():
             said, typed = _said(cells, columns), cells[columns["prediction"]]
@@ -182,7 +180,7 @@ class TypedColumns:
             labels, corrections = corrections[:1], corrections[1:]
         return cls(table, labels, corrections, classes)
 
-    def corrected(self, given: dict[int, Any], rows: dict[int, Sequence[Any]]) -> dict[int, Any]:
+    def corrected(self, given: dict[int, RowLabel], rows: dict[int, Cells]) -> dict[int, RowLabel]:
         """Return the label cells that were `given`, by row number, with the corrections in their places."""
         remark = Unlabelled("a remark in the place of a class")
         labels = {number: remark if is_remark(cell, self.classes) else cell for number, cell in given.items()}
@@ -193,7 +191,7 @@ class TypedColumns:
                     labels[number] = cell
         return labels
 
-    def _typed_over(self, labels: dict[int, Any], rows: dict[int, Sequence[Any]]) -> dict[int, Any]:
+    def _typed_over(self, labels: dict[int, RowLabel], rows: dict[int, Cells]) -> dict[int, RowLabel]:
         """Return what was typed over predictions, unless the row has a label that corrects it otherwise."""
         name, found, overruled = self.table.name, {}, []
         for column, predictions in typed_over(self.table).items():

@@ -7,12 +7,17 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import date, time
 from decimal import Decimal
 from itertools import islice
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from clozekit.labels import Label
 from clozekit.text import normalised
 
-Cells = Sequence[Any]
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Cell: TypeAlias = Any
+"""Whatever a format holds: a string, a number, a date, a list, a dict, or None."""
+Cells = Sequence[Cell]
 Rows = Callable[[], Iterator[tuple[int, Cells]]]
 """Starts a new pass over a file. Each row comes with the number that an editor shows for it."""
 
@@ -138,7 +143,7 @@ class Table:
     """What to tell the user about how the file was read."""
     schema: Any = None
     """The Arrow schema to write, once the table is prepared for a Parquet file."""
-    arrow: Callable[[], Iterator[Any]] | None = None
+    arrow: Callable[[], Iterator["pa.Table"]] | None = None
     """Starts a pass over a Parquet file's own columns, as Arrow tables. Python's types hold less."""
     style: Style = Style()
     edited: frozenset[int] = frozenset()
@@ -210,7 +215,7 @@ def is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, float) and math.isnan(cell))
 
 
-def non_blank(cells: Iterable[Any]) -> list[Any]:
+def non_blank(cells: Iterable[Cell]) -> list[Cell]:
     return [cell for cell in cells if not is_blank(cell)]
 
 

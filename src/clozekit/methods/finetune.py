@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 
@@ -12,6 +12,7 @@ from clozekit.models.backbone import Backbone
 from clozekit.models.networks.prompt import Prompt, words_in
 from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
+from clozekit.runtime.manifest import State
 from clozekit.runtime.tokens import Encoded
 from clozekit.templates.pattern import Pattern
 
@@ -60,7 +61,7 @@ class FineTuneClassifier(TrainedClassifier):
     needs_mlm_head: ClassVar[bool] = False
     accepts_decoders: ClassVar[bool] = True
 
-    def restore_network(self, state: dict[str, Any]) -> FirstTokenScorer:
+    def restore_network(self, state: State) -> FirstTokenScorer:
         network = FirstTokenScorer(state["backbone"], state["pattern"], len(self.classes_))
         return network.load_weights(state["weights"])
 

@@ -16,7 +16,7 @@ from clozekit.data.label_inputs import are_codes, class_array, described_classes
 from clozekit.data.splits import distinct, independent, stratified_sample
 from clozekit.errors import InputError
 from clozekit.labels import Label
-from clozekit.methods.base.accuracy import HeldOut, State, untested_evidence
+from clozekit.methods.base.accuracy import HeldOut, untested_evidence
 from clozekit.methods.base.classifier import Classifier
 from clozekit.methods.base.docstrings import inherit_docs
 from clozekit.methods.base.inputs import labelled_task, unlabelled_task
@@ -33,11 +33,14 @@ from clozekit.progress import bar, log
 from clozekit.registry import DEFAULT_DECODER, DEFAULT_STUDENT, method_id
 from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.cutoff import Cutoff
+from clozekit.runtime.encoder import Arrays
 from clozekit.runtime.explain import ExampleIndex
+from clozekit.runtime.manifest import State
 from clozekit.runtime.predictor import Advance
 from clozekit.runtime.review import Review
 from clozekit.templates.truncation import report_truncation
 from clozekit.templates.verbalizer import names_as_words
+from clozekit.text import JsonObject
 
 MOST_TESTED = 200
 """Of the rows that a fit reads to learn how far its confidence can be trusted."""
@@ -182,7 +185,7 @@ class InContextClassifier(Classifier):
             backbone.prepare_to_predict()
         self.max_length_ = prompt.max_length
 
-    def restore_network(self, state: dict[str, Any]) -> ChatPrompt:
+    def restore_network(self, state: State) -> ChatPrompt:
         stored = state.pop("model")
         if "base_url" not in stored:
             return ChatPrompt(model=LocalModel(**stored), **state)
@@ -195,7 +198,7 @@ class InContextClassifier(Classifier):
         return f"{own},{model_revision(self.embedder)}" if self.selection == "nearest" else own
 
     @property
-    def hardware_(self) -> dict[str, Any]:
+    def hardware_(self) -> JsonObject:
         return {} if self.base_url else super().hardware_
 
     def announced(self, rows: int, explains: bool = False) -> AbstractContextManager[None]:
@@ -275,7 +278,7 @@ class InContextClassifier(Classifier):
 class _ReviewOfReplies(Review):
     """A reply that names no class gives even probabilities, and no cutoff lets those pass."""
 
-    def __init__(self, state: State, classes: int) -> None:
+    def __init__(self, state: Arrays, classes: int) -> None:
         super().__init__(state)
         self._lowest_cutoff = 1 / classes + 1e-9
 
@@ -311,7 +314,7 @@ def _rows_to_test(examples: Examples, held_out: Examples | None) -> Examples:
     return stratified_sample(unseen, MOST_TESTED) if unseen else examples.take([])
 
 
-def _tested(prompt: ChatPrompt, task: Task, tested: Examples, is_labelled: bool) -> State:
+def _tested(prompt: ChatPrompt, task: Task, tested: Examples, is_labelled: bool) -> Arrays:
     """Return the `review_`, from the prompt's answers to some rows."""
     if not tested:
         return fit_review(task, False, AccuracyTest.on_nothing(), None)

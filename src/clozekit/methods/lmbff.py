@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
@@ -34,6 +34,7 @@ from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
 from clozekit.models.training import CRITERIA, Curve, Schedule, train, validate
 from clozekit.progress import log
+from clozekit.runtime.manifest import State
 from clozekit.runtime.pieces import Spacing
 from clozekit.runtime.predictor import Advance, no_progress
 from clozekit.runtime.tokens import Encoded, Role
@@ -496,7 +497,7 @@ class LMBFFClassifier(PromptClassifier):
                 raise InputError(f"Templates are generated for one text or two, not {len(task.fields)}.")
         return task
 
-    def restore_network(self, state: dict[str, Any]) -> FittedNetwork:
+    def restore_network(self, state: State) -> FittedNetwork:
         if "members" in state:
             return Ensemble.restore(state, self._restore_prompt)
         return self._restore_prompt(state)
@@ -509,7 +510,7 @@ class LMBFFClassifier(PromptClassifier):
         check_is_fitted(self)
         return [os.fspath(name) for name in (self.model, *self._other_models().values())]
 
-    def _restore_prompt(self, state: dict[str, Any]) -> Prompt:
+    def _restore_prompt(self, state: State) -> Prompt:
         parts = state["backbone"], state["pattern"], state["verbalizer"]
         prompt = DemonstratedPrompt(*parts, Pool(**state["pool"])) if "pool" in state else ClozePrompt(*parts)
         return prompt.eval()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import torch
 from numpy.typing import ArrayLike
@@ -23,6 +23,7 @@ from clozekit.models.objective import Labelled, SingleLabel
 from clozekit.models.task import Task
 from clozekit.models.training import Curve, Schedule, train
 from clozekit.progress import log
+from clozekit.runtime.manifest import State
 from clozekit.runtime.tokens import Encoded
 from clozekit.templates.template import choose_template
 
@@ -193,7 +194,7 @@ class PETClassifier(PromptClassifier):
         )
         return replace(task, unlabelled=[row for row in dict.fromkeys(rows) if "".join(row).strip()])
 
-    def restore_network(self, state: dict[str, Any]) -> FittedNetwork:
+    def restore_network(self, state: State) -> FittedNetwork:
         if "members" in state:
             return Ensemble.restore(state, self._restore_prompt)
         student = FirstTokenScorer(state["backbone"], state["pattern"], len(self.classes_))

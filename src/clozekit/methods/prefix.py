@@ -1,7 +1,7 @@
 """P-tuning v2: trained keys and values in every layer of a frozen model (Liu et al. 2022)."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from clozekit.models.batch import Batch
 from clozekit.models.networks.prompt import Prompt
 from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
+from clozekit.runtime.manifest import State
 from clozekit.templates.pattern import Pattern
 
 
@@ -78,7 +79,7 @@ class PrefixTuningClassifier(TrainedClassifier):
     needs_mlm_head: ClassVar[bool] = False
     freezes_model: ClassVar[bool] = True
 
-    def restore_network(self, state: dict[str, Any]) -> PrefixPrompt:
+    def restore_network(self, state: State) -> PrefixPrompt:
         prompt = PrefixPrompt(
             state["backbone"], state["pattern"], len(self.classes_), int(self.prefix_length)
         )

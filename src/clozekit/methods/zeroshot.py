@@ -17,6 +17,7 @@ from clozekit.methods.base.inputs import single_labels, unlabelled_task, with_ch
 from clozekit.models.networks.cloze import CentredPrompt
 from clozekit.models.task import Task
 from clozekit.progress import log
+from clozekit.runtime.manifest import State
 from clozekit.templates.truncation import report_truncation
 from clozekit.templates.verbalizer import Verbalizer, names_as_words
 
@@ -129,6 +130,6 @@ class ZeroShotClassifier(Classifier):
             "default method can, also from names alone: FewShotClassifier(labels=...), or fit --labels."
         )
 
-    def restore_network(self, state: dict[str, Any]) -> CentredPrompt:
+    def restore_network(self, state: State) -> CentredPrompt:
         prompt = CentredPrompt(state["backbone"], state["pattern"], state["verbalizer"])
         return prompt.load_weights(state["weights"])

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from clozekit.labels import Label, LabelSet
+from clozekit.labels import Label, LabelSet, RowLabel
 from clozekit.metrics import indicator_matrix
 from clozekit.runtime.tokens import Encoded, Role
 
 
 class Objective(Protocol):
-    def targets(self, labels: Sequence[Any], classes: Sequence[Label]) -> Tensor: ...
+    def targets(self, labels: Sequence[RowLabel], classes: Sequence[Label]) -> Tensor: ...
 
     def losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         """One for each row."""

@@ -72,7 +72,7 @@ class PaddedForwardPass(ForwardPass):
             return
         unused = [vectors]
 
-        def swap(module: nn.Module, arguments: Any, output: Tensor) -> Tensor:
+        def swap(module: nn.Module, arguments: tuple[object, ...], output: Tensor) -> Tensor:
             return output.index_put(_places(batch, slice(None)), unused.pop()) if unused else output
 
         with self.model.get_input_embeddings().register_forward_hook(swap):
@@ -86,7 +86,7 @@ class PaddedForwardPass(ForwardPass):
         """Run the model's own head on the wanted tokens only, and stop short of the vocabulary."""
         caught = []
 
-        def keep_wanted(module: nn.Module, arguments: Any, output: Any) -> None:
+        def keep_wanted(module: nn.Module, arguments: tuple[object, ...], output: Any) -> None:
             output.last_hidden_state = output.last_hidden_state[wanted][None]
 
         def catch(module: nn.Module, arguments: tuple[Tensor]) -> tuple[Tensor]:

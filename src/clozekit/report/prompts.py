@@ -1,13 +1,13 @@
 """The table of the prompts that the runs used or learned."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from clozekit.report.table import ReportTable, TableCell
 from clozekit.report.wording import distinct
 from clozekit.study.analysis.grid import Grid, column_of
 from clozekit.study.storage.documents import has_type
 from clozekit.study.storage.record import Record
+from clozekit.text import JsonObject
 
 _PARTS = {
     "template": str,
@@ -41,7 +41,7 @@ def prompts_table(grid: Grid) -> ReportTable:
     )
 
 
-def _cells(prompt: dict[str, Any]) -> tuple[TableCell, ...]:
+def _cells(prompt: JsonObject) -> tuple[TableCell, ...]:
     # Another library's `prompt_` may use these names for other shapes.
     prompt = {part: prompt[part] for part, kind in _PARTS.items() if has_type(prompt.get(part), kind)}
     learned = [f"{_token(start)} → {_words(near)}" for start, near in prompt.get("template_neighbours", [])]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from clozekit.io.annotated_rows import free_names, write_sheet
 from clozekit.io.sources.sheet import read_sheet
 from clozekit.io.table import ReadOptions
 from clozekit.progress import log
+from clozekit.registry import Estimator
 from clozekit.report.page import templates
 from clozekit.text import printable
 
@@ -30,7 +30,12 @@ _PRINTED_CHARACTERS = 100
 
 
 def topics_file(
-    path: Path, options: ReadOptions, out: Path | None, n: int | None, load: Callable[[], Any], verbatim: bool
+    path: Path,
+    options: ReadOptions,
+    out: Path | None,
+    n: int | None,
+    load: Callable[[], Estimator],
+    verbatim: bool,
 ) -> Topics:
     """Return a file's topics. `out` is the page, or a sheet that gets the page beside it."""
     sheet = None if out is None or out.suffix.lower() == ".html" else out

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Answers:
     reason: list[str | None] | None = None
 
     @classmethod
-    def of(cls, model: Any, probabilities: Any, needs_review: NDArray[np.bool_] | None = None) -> Self:
+    def of(cls, model: Any, probabilities: ArrayLike, needs_review: NDArray[np.bool_] | None = None) -> Self:
         """`model` has `classes_`, and may have `multi_label_` with `decide`."""
         probabilities, classes = np.asarray(probabilities), model.classes_
         if not getattr(model, "multi_label_", False):
@@ -60,7 +60,7 @@ class Answers:
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def probabilities_from(logits: NDArray[Any], multi_label: bool = False) -> NDArray[np.float64]:
+def probabilities_from(logits: NDArray[np.floating], multi_label: bool = False) -> NDArray[np.float64]:
     """Return the softmax of each row's logits, or in a multi-label task the sigmoid of each logit."""
     values = logits.astype(np.float64)
     if multi_label:
@@ -70,6 +70,6 @@ def probabilities_from(logits: NDArray[Any], multi_label: bool = False) -> NDArr
     return np.divide(odds, odds.sum(1, keepdims=True), out=odds)
 
 
-def confidences(probabilities: NDArray[Any], multi_label: bool = False) -> NDArray[np.float64]:
+def confidences(probabilities: NDArray[np.floating], multi_label: bool = False) -> NDArray[np.float64]:
     """The probability of each row's likeliest class, or of its least certain yes or no."""
     return np.maximum(probabilities, 1 - probabilities).min(1) if multi_label else probabilities.max(1)

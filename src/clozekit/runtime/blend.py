@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from clozekit.runtime.encoder import Floats
+from clozekit.runtime.encoder import Arrays, Floats
 from clozekit.runtime.head import Head
 from clozekit.runtime.predictor import Advance, Outputs, no_progress
 from clozekit.runtime.rows import Row
@@ -63,7 +63,7 @@ class Cascade:
             refined[unsure] += weights * (full_logits(unsure) - logits[unsure])
         return refined
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> Arrays:
         """Return it as a saved model and an export store it."""
         return self.head.arrays() | {"view": np.array(self.view), "least_margin": np.array(self.least_margin)}
 
@@ -72,7 +72,7 @@ class Cascade:
         return cls(int(stored["view"]), Head.from_arrays(stored), float(stored["least_margin"]))
 
 
-def margins(scores: NDArray[Any]) -> NDArray[Any]:
+def margins(scores: NDArray[np.floating]) -> NDArray[np.floating]:
     """Return how far each row's highest score is above its second."""
     second, first = np.partition(scores, -2, axis=1)[:, -2:].T
     return first - second

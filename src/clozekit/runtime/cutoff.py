@@ -7,16 +7,16 @@ their labels play no part in, and stops at the first failure, so trying many cut
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clozekit.errors import InputError
+from clozekit.runtime.encoder import Arrays
 
 Floats = NDArray[np.float64]
 
@@ -86,7 +86,7 @@ class Evidence:
     """How many labels the fit had, since it may have held out only some."""
     basis: Basis
 
-    def state(self) -> dict[str, NDArray[Any]]:
+    def state(self) -> Arrays:
         """Return its part of an estimator's `review_`."""
         return {
             "confidence": self.confidence,
@@ -99,7 +99,7 @@ class Evidence:
         }
 
     @classmethod
-    def from_state(cls, state: Mapping[str, NDArray[Any]]) -> Self:
+    def from_state(cls, state: Arrays) -> Self:
         labelled_rows, basis = int(state["labelled_rows"]), Basis(int(state["basis"]))
         confidence, coverage, expected = state["confidence"], state["coverage"], state["expected"]
         return cls(confidence, coverage, expected, state["right"], state["margin"], labelled_rows, basis)
@@ -134,7 +134,7 @@ def expected_accuracies(right: Floats, chance: Floats) -> Floats:
     return pooled / (sizes + _ROWS_TO_TRUST_A_COUNT)
 
 
-def check_target(target_accuracy: Any) -> None:
+def check_target(target_accuracy: object) -> None:
     if not isinstance(target_accuracy, Real) or not 0 < float(target_accuracy) < 1:
         raise InputError(
             f"The target accuracy must be above 0 and below 1, such as 0.95, not {target_accuracy!r}."

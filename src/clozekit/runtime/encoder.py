@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from clozekit.runtime.rows import Row, RowTokenizer
 from clozekit.runtime.tokens import Encoded
 
 Floats = NDArray[np.float32]
+Arrays = dict[str, NDArray[Any]]
+"""Arrays by name, as a file of them stores them."""
 
 
 class Encoder(Protocol):

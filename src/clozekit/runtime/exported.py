@@ -1,21 +1,19 @@
 """An exported model, which answers as the estimator did."""
 
 import os
-from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from clozekit.errors import InputError, first_line
 from clozekit.runtime.blend import Blend, Cascade, Reranker
-from clozekit.runtime.encoder import Reader
+from clozekit.runtime.encoder import Arrays, Reader
 from clozekit.runtime.graphs import open_reader
 from clozekit.runtime.head import Head
-from clozekit.runtime.manifest import EXPORT, MODEL_FOLDER, model_files, set_task
+from clozekit.runtime.manifest import EXPORT, MODEL_FOLDER, State, model_files, set_task
 from clozekit.runtime.networks import OneModel
 from clozekit.runtime.ngrams import Ngrams
 from clozekit.runtime.older import GraphHead, check_runtime, migrated_review
@@ -25,7 +23,6 @@ from clozekit.runtime.shortlist import Shortlist
 from clozekit.runtime.views import Cloze, Embedding, Entailment, FittedView
 from clozekit.text import normalised
 
-State = Mapping[str, Any]
 """A part's description in the manifest."""
 
 
@@ -95,7 +92,7 @@ def _open_network(folder: Path, state: State, threads: int | None) -> Network:
     return Blend(list(map(view, state["views"])), head, reranker, cascade)
 
 
-def _arrays(path: Path) -> dict[str, NDArray[Any]]:
+def _arrays(path: Path) -> Arrays:
     with np.load(path) as arrays:
         return dict(arrays)
 

@@ -4,16 +4,16 @@ import math
 import os
 import platform
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clozekit.cgroups import cpu_limits
-from clozekit.runtime.encoder import Floats, Reader, passes
+from clozekit.runtime.encoder import Arrays, Floats, Reader, passes
+from clozekit.runtime.manifest import State
 from clozekit.runtime.pieces import FilePieces
 from clozekit.runtime.rows import RowTokenizer, layout_from_state
 from clozekit.runtime.tokens import Encoded, Role
@@ -63,7 +63,7 @@ class Session:
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._outputs = [each.name for each in self._session.get_outputs()]
 
-    def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, Floats]:
+    def run(self, inputs: Arrays) -> dict[str, Floats]:
         """Return the graph's outputs by name. It takes those of `inputs` that the graph has."""
         values = self._session.run(self._outputs, {name: inputs[name] for name in self._inputs})
         return dict(zip(self._outputs, values, strict=True))
@@ -79,7 +79,7 @@ class OnnxEncoder(Session):
         return {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
 
 
-def open_reader(folder: Path, state: Mapping[str, Any], threads: int | None) -> Reader:
+def open_reader(folder: Path, state: State, threads: int | None) -> Reader:
     """Return the graph and the tokenizer that `state` describes."""
     reserved = {int(token): text for token, text in state["reserved"].items()}
     pieces, layout = FilePieces(folder / state["tokenizer"], reserved), layout_from_state(state["layout"])

@@ -12,9 +12,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from clozekit.runtime.encoder import Floats
+from clozekit.runtime.encoder import Arrays, Floats
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Head:
         assert logits is not None
         return logits if self.offsets is None else logits + self.offsets
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> Arrays:
         """Return the head as a saved model and an export store it. A part that it lacks is left out."""
         stored: dict[str, Any] = {
             "names_share": self.names_share,

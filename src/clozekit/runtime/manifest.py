@@ -14,6 +14,8 @@ from clozekit.errors import InputError
 from clozekit.runtime.predictor import Predictor
 
 Manifest = dict[str, Any]
+State = dict[str, Any]
+"""What is stored of one part of a model, by name, and what rebuilds that part."""
 
 
 @dataclass(frozen=True, kw_only=True)

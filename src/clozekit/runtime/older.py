@@ -1,15 +1,13 @@
 """Reading what older formats stored in another way: an export of format 1, and a saved model of format 2."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clozekit.errors import InputError
 from clozekit.runtime.cutoff import Basis, Evidence, expected_accuracies
-from clozekit.runtime.encoder import Floats
+from clozekit.runtime.encoder import Arrays, Floats
 from clozekit.runtime.graphs import Session, import_onnxruntime, int8_can_overflow
 from clozekit.runtime.manifest import Manifest
 
@@ -33,7 +31,7 @@ def check_runtime(folder: Path, manifest: Manifest) -> None:
             )
 
 
-def migrated_review(old: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+def migrated_review(old: Arrays) -> Arrays:
     """Return an older `review_` as today's.
 
     It held each row's chance of being right, and had chances in "right" too if there were no labels.

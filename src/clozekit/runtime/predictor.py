@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from clozekit.errors import InputError
 from clozekit.runtime.answers import Answers, probabilities_from
 from clozekit.runtime.cutoff import Cutoff
-from clozekit.runtime.encoder import Floats
+from clozekit.runtime.encoder import Arrays, Floats
 from clozekit.runtime.explain import ExampleIndex, important_words
 from clozekit.runtime.review import Review, Vectors, directions
 from clozekit.runtime.rows import Row
@@ -57,7 +57,7 @@ class Predictor:
     joined_columns_: Sequence[str] = ()
     """The columns of a table that `clozekit fit --join` made one text of."""
     network_: Network
-    review_: dict[str, NDArray[Any]]
+    review_: Arrays
 
     def predict_proba(self, X: Texts) -> NDArray[np.float64]:
         """Return each class's probability, for each row. The columns follow `classes_`.

@@ -5,8 +5,7 @@ nearly all typical rows are. It is also novel if it is nearer to one of a few me
 reference. That catches gibberish where the references are so varied that no distance from them is unusual.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from clozekit.errors import InputError
 from clozekit.runtime.answers import confidences
 from clozekit.runtime.cutoff import Cutoff, Evidence, choose_cutoff
+from clozekit.runtime.encoder import Arrays
 
 Vectors = NDArray[np.floating]
 NEIGHBOURS = 3
@@ -34,14 +34,12 @@ def nearest_distances(rows: Vectors, references: Vectors, count: int = 1) -> Vec
     return np.sort(np.partition(distances, count - 1, axis=1)[:, :count], axis=1)
 
 
-def keeps_single_texts(state: Mapping[str, NDArray[Any]]) -> bool:
+def keeps_single_texts(state: Arrays) -> bool:
     """Whether the references are single texts, as older models have them, beside their classes' centres."""
     return "centres" in state
 
 
-def novelty_distances(
-    state: Mapping[str, NDArray[Any]], vectors: Sequence[Vectors]
-) -> tuple[Vectors, Vectors]:
+def novelty_distances(state: Arrays, vectors: Sequence[Vectors]) -> tuple[Vectors, Vectors]:
     """Each row's distance from the references, and how much nearer than those a meaningless text is.
 
     Both are 0 in a model that had too few texts to make a reference of.
@@ -66,13 +64,13 @@ class Review:
     The methods take the `vectors` of a batch, which are one array for each of the network's views.
     """
 
-    def __init__(self, state: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(self, state: Arrays) -> None:
         self._state = state
 
     def cutoff(self, target_accuracy: float, strict: bool = False) -> Cutoff:
         return choose_cutoff(Evidence.from_state(self._state), target_accuracy, strict)
 
-    def novelty(self, vectors: Sequence[Vectors], probabilities: NDArray[Any]) -> NDArray[np.float64]:
+    def novelty(self, vectors: Sequence[Vectors], probabilities: NDArray[np.floating]) -> NDArray[np.float64]:
         """The distance in standard deviations of a typical row's, plus the doubt of the likeliest class."""
         if "references" not in self._state:
             raise InputError("This method gives no vector for a row, so it cannot judge novelty.")
@@ -82,7 +80,7 @@ class Review:
         return excess / self._state["distance_deviation"] + 1 - likeliest
 
     def reasons(
-        self, vectors: Sequence[Vectors], probabilities: NDArray[Any], cutoff: Cutoff
+        self, vectors: Sequence[Vectors], probabilities: NDArray[np.floating], cutoff: Cutoff
     ) -> list[str | None]:
         """Return why each row needs review: "novel", or else "unsure". None for a row that passes."""
         reasons = np.full(len(probabilities), None)

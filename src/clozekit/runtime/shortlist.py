@@ -44,7 +44,7 @@ class Shortlist:
     def from_state(cls, state: Mapping[str, float]) -> Self:
         return cls(state["least_probability"], int(state["most_classes"]), state["scale"], state["share"])
 
-    def evidence(self, logits: NDArray[Any], judge: LogOdds) -> NDArray[Any]:
+    def evidence(self, logits: NDArray[np.floating], judge: LogOdds) -> NDArray[np.floating]:
         weights, log_odds = self._weights(logits), np.zeros_like(logits)
         weights[np.count_nonzero(weights, axis=1) < 2] = 0
         if weights.any():
@@ -52,7 +52,7 @@ class Shortlist:
         mean = (weights * log_odds).sum(1, keepdims=True) / weights.sum(1, keepdims=True).clip(1e-9)
         return weights * (log_odds - mean)
 
-    def _weights(self, logits: NDArray[Any]) -> NDArray[Any]:
+    def _weights(self, logits: NDArray[np.floating]) -> NDArray[np.floating]:
         odds = np.exp(logits - logits.max(1, keepdims=True))
         probabilities, cut = odds / odds.sum(1, keepdims=True), np.array(self.least_probability, odds.dtype)
         if logits.shape[1] > self.most_classes:

@@ -1,16 +1,17 @@
 """A saved model's card. Of all that the user gave, it holds the classes' names alone."""
 
 import re
-from typing import Any
 
 from huggingface_hub import ModelCardData, metadata_load
 from yaml import YAMLError
 
 from clozekit import __version__
 from clozekit.blend.views.view import model_names
+from clozekit.labels import Label
 from clozekit.metrics import wilson_interval
 from clozekit.models.hub import find_card, is_downloaded
 from clozekit.models.known import KNOWN_MODELS
+from clozekit.registry import Estimator
 from clozekit.saving.privacy import privacy_notice
 from clozekit.text import printable
 
@@ -61,7 +62,7 @@ clozekit serve MODEL
 """
 
 
-def model_card(estimator: Any, method: str) -> str:
+def model_card(estimator: Estimator, method: str) -> str:
     on_hub = list(filter(_is_on_hub, _base_models(estimator)))
     metadata = ModelCardData(
         library_name="clozekit",
@@ -85,7 +86,7 @@ def model_card(estimator: Any, method: str) -> str:
     )
 
 
-def licences(estimator: Any) -> str:
+def licences(estimator: Estimator) -> str:
     """Return a Markdown table of the pretrained models that an estimator holds, with their licences."""
     if address := getattr(estimator, "base_url", None):
         return f"It holds no language model. **It sends every text to the server at {_code(address)}.**"
@@ -99,7 +100,7 @@ def licences(estimator: Any) -> str:
     return "\n".join(lines)
 
 
-def _base_models(estimator: Any) -> list[str]:
+def _base_models(estimator: Estimator) -> list[str]:
     return getattr(estimator, "models_", None) or model_names([estimator])
 
 
@@ -107,14 +108,14 @@ def _is_on_hub(name: str) -> bool:
     return name in KNOWN_MODELS or is_downloaded(name)
 
 
-def _classes(classes: list[Any]) -> str:
+def _classes(classes: list[Label]) -> str:
     listed = [f"- {_code(str(label))}" for label in classes[:_MOST_CLASSES]]
     if rest := len(classes) - len(listed):
         listed.append(f"- {rest:,} more, which `clozekit.json` lists")
     return "\n".join(listed)
 
 
-def _accuracy(estimator: Any) -> str:
+def _accuracy(estimator: Estimator) -> str:
     advice = "To measure it on labelled rows: `clozekit evaluate MODEL labelled.csv`."
     claims = []
     if hasattr(estimator, "agreement_"):

@@ -2,7 +2,6 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from clozekit.errors import InputError, first_line
 from clozekit.memory import is_out_of_memory
 from clozekit.models.hardware import Hardware
 from clozekit.progress import log
+from clozekit.registry import Estimator
 from clozekit.runtime.encoder import Floats
-from clozekit.runtime.manifest import set_task, task_state
+from clozekit.runtime.manifest import Manifest, set_task, task_state
 from clozekit.saving.card import model_card
 from clozekit.saving.manifest import CARD, SAVED, replaceable_files, write_manifest
 from clozekit.saving.packing import Packer, Unpacker
@@ -21,7 +21,7 @@ from clozekit.saving.privacy import stored_review
 from clozekit.saving.schema import ESTIMATOR, STORED_APART, own_attributes, set_state, state_of
 
 
-def write_folder(folder: Path, contents: dict[str, Any], packer: Packer, card: str) -> None:
+def write_folder(folder: Path, contents: Manifest, packer: Packer, card: str) -> None:
     """`contents` go in the manifest, and `packer` holds the tensors and models that they name."""
     old_files = replaceable_files(folder)
     has_own_card = (folder / CARD).exists() and CARD not in old_files
@@ -66,7 +66,9 @@ def _carry_over(folder: Path, draft: Path, old_files: set[str]) -> None:
             shutil.copy2(path, draft / name, follow_symlinks=False)
 
 
-def save(estimator: Any, folder: Path, label_column: str | None = None, include_base: bool = False) -> None:
+def save(
+    estimator: Estimator, folder: Path, label_column: str | None = None, include_base: bool = False
+) -> None:
     """`label_column` is the one that `clozekit fit` was told to read, for `evaluate` to prefer."""
     if (method := registry.method_id(type(estimator))) is None:
         raise registry.unregistered(type(estimator))
@@ -89,7 +91,7 @@ def save(estimator: Any, folder: Path, label_column: str | None = None, include_
     write_folder(folder, contents, packer, model_card(estimator, method))
 
 
-def restore(method: Any, contents: dict[str, Any], unpacker: Unpacker) -> Any:
+def restore(method: type[Estimator], contents: Manifest, unpacker: Unpacker) -> Estimator:
     """Return the estimator that `contents` describe, with its `network_`."""
     settings = unpacker.unpack(contents["settings"])
     estimator = method(**settings)
@@ -103,12 +105,12 @@ def restore(method: Any, contents: dict[str, Any], unpacker: Unpacker) -> Any:
     return estimator
 
 
-def sample_logits(estimator: Any) -> Floats:
+def sample_logits(estimator: Estimator) -> Floats:
     row = ("The film was good, and the bill was late.",) * len(estimator.fields_)
     return estimator.network_.read([row], with_vectors=False).logits
 
 
-def _check_that_it_would_load(estimator: Any, contents: dict[str, Any], packer: Packer) -> None:
+def _check_that_it_would_load(estimator: Estimator, contents: Manifest, packer: Packer) -> None:
     """A method's own code may keep something where saving does not look. Now is the time to find that out."""
     advice = (
         "Build the prompt with make_prompt, from settings that have not changed since the fit. Keep a "

@@ -3,14 +3,14 @@
 Format 1 had one flat "state", and no checksum of the manifest itself.
 """
 
-from typing import Any
-
+from clozekit.runtime.manifest import Manifest
 from clozekit.templates.template import Template
+from clozekit.text import JsonObject
 
 _METHODS = ("autoprompt", "blend", "dart", "finetune", "manual", "refine", "zeroshot")
 
 
-def migrated(manifest: dict[str, Any], tensor_names: list[str]) -> dict[str, Any]:
+def migrated(manifest: Manifest, tensor_names: list[str]) -> Manifest:
     """Raises KeyError, TypeError or ValueError for a manifest that format 1 could not have written."""
     state, settings, classes = manifest["state"], dict(manifest["settings"]), manifest["classes"]
     if classes != sorted(set(classes)):
@@ -44,8 +44,8 @@ def migrated(manifest: dict[str, Any], tensor_names: list[str]) -> dict[str, Any
     return manifest | {"settings": settings, "fields": fields, "attributes": attributes, "network": network}
 
 
-def _blend(manifest: dict[str, Any], prompt: dict[str, Any]) -> dict[str, Any]:
-    def view(name: str, model: str, attributes: dict[str, Any]) -> dict[str, Any]:
+def _blend(manifest: Manifest, prompt: JsonObject) -> JsonObject:
+    def view(name: str, model: str, attributes: JsonObject) -> JsonObject:
         return {"$view": {"id": name, "settings": {"model": model}, "attributes": attributes}}
 
     settings, state = manifest["settings"], manifest["state"]

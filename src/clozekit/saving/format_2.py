@@ -4,7 +4,8 @@ Format 2 stored every fitted attribute under its own name. Its review differs to
 so `opening.py` converts it.
 """
 
-from typing import Any
+from clozekit.runtime.manifest import Manifest
+from clozekit.text import Json, JsonObject
 
 _ESTIMATOR = (
     *("has_column_names_", "predicts_matrix_", "max_length_", "template_", "verbalizer_", "curve_"),
@@ -13,7 +14,7 @@ _ESTIMATOR = (
 _VIEWS = ("cloze", "embedding", "entailment", "ngrams")
 
 
-def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
+def migrated(manifest: Manifest) -> Manifest:
     """Return the manifest as format 3 lays it out. Its "format_version" still says what it was."""
     # "$default" marked a model that the user had not named.
     settings = {
@@ -29,7 +30,7 @@ def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
     return {"label_column": None} | manifest | task | parts
 
 
-def _value(old: Any) -> Any:
+def _value(old: Json) -> Json:
     match old:
         case {"$default": model}:  # In a view, which must say which model it has.
             return model
@@ -42,7 +43,7 @@ def _value(old: Any) -> Any:
     return old
 
 
-def _view(old: dict[str, Any]) -> dict[str, Any]:
+def _view(old: JsonObject) -> JsonObject:
     if old["id"] not in _VIEWS:
         return old | {"state": {}}
     state = {name.removesuffix("_"): value for name, value in old["attributes"].items()}
@@ -51,7 +52,7 @@ def _view(old: dict[str, Any]) -> dict[str, Any]:
     return old | {"state": state, "attributes": {}}
 
 
-def _head(old: dict[str, Any]) -> dict[str, Any]:
+def _head(old: JsonObject) -> JsonObject:
     head = {"names_share": 0.0} | {name: each for name, each in old.items() if name not in ("ridge", "names")}
     for part in "ridge", "names":
         head |= {f"{part}_{name}": each for name, each in (old.get(part) or {}).items()}

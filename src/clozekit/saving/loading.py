@@ -4,12 +4,16 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING
 
 from clozekit import registry
 from clozekit.errors import InputError
+from clozekit.registry import Estimator
 from clozekit.runtime.manifest import EXPORT, model_files
 from clozekit.saving.manifest import SAVED, read_manifest
+
+if TYPE_CHECKING:
+    from clozekit.runtime.exported import ExportedModel
 
 _HUB_ID = re.compile(r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(@(?P<revision>.+))?", re.ASCII)
 
@@ -49,7 +53,7 @@ def _downloaded(repository: str, revision: str | None) -> Path:
     return folder
 
 
-def load(folder: str | os.PathLike[str], device: str = "auto", precision: str = "auto") -> Any:
+def load(folder: str | os.PathLike[str], device: str = "auto", precision: str = "auto") -> Estimator:
     """Open a model that `save` or `export` wrote. It runs no code from the folder.
 
     Parameters
@@ -72,7 +76,7 @@ def load(folder: str | os.PathLike[str], device: str = "auto", precision: str = 
     return (_exported if EXPORT.is_in(path) else _saved)(path, device, precision)
 
 
-def load_to_predict(name: str | os.PathLike[str], device: str = "auto", precision: str = "auto") -> Any:
+def load_to_predict(name: str | os.PathLike[str], device: str = "auto", precision: str = "auto") -> Estimator:
     """Open a model as `load` does, for a caller that only predicts. Its usual kinds then start sooner."""
     folder = model_folder(name)
     manifest = read_manifest(folder) if SAVED.is_in(folder) else {}
@@ -88,7 +92,7 @@ def load_to_predict(name: str | os.PathLike[str], device: str = "auto", precisio
     return load(folder, device, precision)
 
 
-def _saved(folder: Path, device: str, precision: str, may_be_bare: bool = False) -> Any:
+def _saved(folder: Path, device: str, precision: str, may_be_bare: bool = False) -> Estimator:
     manifest = read_manifest(folder)
     with ThreadPoolExecutor(1) as thread:  # The checksums take one core while the imports take another.
         checked = thread.submit(SAVED.check_files, folder, manifest["files"])
@@ -102,7 +106,7 @@ def _saved(folder: Path, device: str, precision: str, may_be_bare: bool = False)
     return estimator.set_params(device=device, precision=precision)
 
 
-def _exported(folder: Path, device: str, precision: str) -> Any:
+def _exported(folder: Path, device: str, precision: str) -> "ExportedModel":
     from clozekit.runtime.exported import ExportedModel
 
     model = ExportedModel(folder)

@@ -1,16 +1,18 @@
 """A saved model's folder as a fitted estimator, with the reason if it cannot be rebuilt."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from clozekit.errors import InputError, first_line
+from clozekit.labels import Label
 from clozekit.memory import is_out_of_memory, memory_errors_explained
 from clozekit.methods.base.novelty import GIBBERISH
 from clozekit.models.hardware import Hardware
 from clozekit.models.networks.prompt import Prompt
 from clozekit.progress import log
+from clozekit.registry import Estimator
+from clozekit.runtime.manifest import Manifest
 from clozekit.runtime.older import migrated_review
 from clozekit.runtime.review import directions
 from clozekit.saving.estimator import restore, sample_logits
@@ -22,8 +24,8 @@ _SAME_DIRECTION = 0.99
 
 
 def open_estimator(
-    method: Any, folder: Path, manifest: dict[str, Any], hardware: Hardware, may_be_bare: bool
-) -> Any:
+    method: type[Estimator], folder: Path, manifest: Manifest, hardware: Hardware, may_be_bare: bool
+) -> Estimator:
     """The folder's files must have been checked."""
     is_format_1 = manifest["format_version"] == 1
     # A new layer draws random numbers before its weights are read, and those must not be the caller's.
@@ -52,7 +54,7 @@ def open_estimator(
     return estimator
 
 
-def check_same_vectors(estimator: Any) -> None:
+def check_same_vectors(estimator: Estimator) -> None:
     """Give up novelty, with a warning, where format 2 judged it by other vectors than today's.
 
     That format took whichever vectors a prompt's own `forward` read last. Its meaningless texts show which.
@@ -72,7 +74,7 @@ def check_same_vectors(estimator: Any) -> None:
         )
 
 
-def _check_consistent(estimator: Any, classes: list[Any]) -> None:
+def _check_consistent(estimator: Estimator, classes: list[Label]) -> None:
     """A manifest of format 1 has no checksum, so only trying the model can show that it was edited."""
     network = estimator.network_
     if estimator.classes_.tolist() != classes:

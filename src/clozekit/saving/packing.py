@@ -34,10 +34,12 @@ from clozekit.models.checkpoint import (
 )
 from clozekit.models.hardware import Hardware
 from clozekit.models.hub import LOCAL_PATH, is_hub_name
+from clozekit.registry import Estimator
 from clozekit.saving.manifest import TENSORS
 from clozekit.saving.schema import own_attributes, set_state, state_of, view_names
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import Verbalizer
+from clozekit.text import Json, JsonObject
 
 _MODEL_SETTINGS = ("model", "embedder", "entailment", "generator")
 """Each holds a hub name or a folder."""
@@ -62,13 +64,13 @@ class Packer:
         self._folders: dict[Backbone, str] = {}
         self._tokenizers: dict[str, Tokenizer] = {}
 
-    def pack_settings(self, estimator: Any, place: str = "settings") -> dict[str, Any]:
+    def pack_settings(self, estimator: Estimator, place: str = "settings") -> JsonObject:
         """The constructor's arguments, without their local paths, which may tell of the owner.
 
         An array in a setting, as a grid search gives, is kept as a list, and any mapping as a dict.
         """
 
-        def plain(name: str, setting: Any) -> Any:
+        def plain(name: str, setting: Any) -> object:
             if _is_local_path(name, setting):
                 return LOCAL_PATH
             if type(setting) in (list, tuple):
@@ -81,7 +83,7 @@ class Packer:
             {name: plain(name, each) for name, each in estimator.get_params(deep=False).items()}, place
         )
 
-    def pack(self, value: Any, place: str) -> Any:
+    def pack(self, value: object, place: str) -> Json:
         """`place` names the value, in the file of tensors and in messages."""
         match value:
             case np.generic():
@@ -152,8 +154,8 @@ class Packer:
         self._tensors[name] = tensor.detach().cpu().contiguous().clone()
         return name
 
-    def _backbone(self, backbone: Backbone, place: str) -> dict[str, Any]:
-        stored: dict[str, Any] = {"folder": self._folder(backbone, place), "kind": backbone.kind}
+    def _backbone(self, backbone: Backbone, place: str) -> JsonObject:
+        stored: JsonObject = {"folder": self._folder(backbone, place), "kind": backbone.kind}
         if backbone.base and not self._include_base:
             stored["base"] = asdict(backbone.base)
         if rank := lora.adapter_rank(backbone.model):
@@ -173,7 +175,7 @@ class Packer:
                 return name
         raise InputError(f"Cannot save the pattern {place}: keep its backbone in an attribute before it.")
 
-    def _view(self, view: View, place: str) -> dict[str, Any]:
+    def _view(self, view: View, place: str) -> JsonObject:
         if (name := registry.views.id_of(type(view))) is None:
             raise registry.unregistered(type(view))
         names = view_names(view)
@@ -191,7 +193,7 @@ class Unpacker:
     def __init__(
         self,
         tensors: dict[str, Tensor],
-        open_backbone: Callable[[dict[str, Any]], Backbone],
+        open_backbone: Callable[[JsonObject], Backbone],
         open_tokenizer: Callable[[str], Tokenizer],
     ) -> None:
         self._tensors, self._open_backbone, self._open_tokenizer = tensors, open_backbone, open_tokenizer
@@ -199,7 +201,7 @@ class Unpacker:
 
     @classmethod
     def of(cls, folder: Path, hardware: Hardware, may_be_bare: bool) -> "Unpacker":
-        def open_backbone(stored: dict[str, Any]) -> Backbone:
+        def open_backbone(stored: JsonObject) -> Backbone:
             path, kind = folder / stored["folder"], stored["kind"]
             base = BaseModel(**stored["base"]) if "base" in stored else None
             if base:
@@ -216,7 +218,7 @@ class Unpacker:
         tensors = safetensors.torch.load(path.read_bytes()) if path.exists() else {}
         return cls(tensors, open_backbone, lambda file: Tokenizer.from_buffer((folder / file).read_bytes()))
 
-    def unpack(self, value: Any) -> Any:
+    def unpack(self, value: Json) -> Any:
         match value:
             case {"$tensor": name}:
                 return self._tensors[name]
@@ -268,7 +270,7 @@ def _compact(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: by_address[tensor.data_ptr(), tensor.shape] for name, tensor in weights.items()}
 
 
-def _is_local_path(name: str, setting: Any) -> bool:
+def _is_local_path(name: str, setting: object) -> bool:
     """Whether a setting names a file or a folder. A word that happens to name one is no path."""
     if not isinstance(setting, str | os.PathLike):
         return False

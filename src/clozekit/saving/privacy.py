@@ -1,18 +1,18 @@
 """What a stored model keeps of the texts that it was fitted on, and the words in which its card says so."""
 
-from typing import Any
-
 import numpy as np
 
 from clozekit.blend.network import FittedBlend
 from clozekit.blend.views.ngrams import NgramView
-from clozekit.methods.base.novelty import Arrays, References, reference_state, typical_distances
+from clozekit.methods.base.novelty import References, reference_state, typical_distances
 from clozekit.models.networks.sequence_classifier import SequenceClassifier
 from clozekit.models.networks.token_vectors import TokenVectors
+from clozekit.registry import Estimator
+from clozekit.runtime.encoder import Arrays
 from clozekit.runtime.review import NEIGHBOURS, directions, keeps_single_texts, nearest_distances
 
 
-def stored_review(estimator: Any) -> Arrays:
+def stored_review(estimator: Estimator) -> Arrays:
     """The `review_` to save or export. An older model's vectors of single texts are not passed on."""
     if not keeps_single_texts(estimator.review_):
         return estimator.review_
@@ -35,7 +35,7 @@ def _regrouped(state: Arrays, sums_tokens: bool) -> Arrays:
     return kept | reference_state(references, state["gibberish"].astype(np.float32), distances)
 
 
-def privacy_notice(estimator: Any) -> str:
+def privacy_notice(estimator: Estimator) -> str:
     """A Markdown list of what someone who has the model can learn of its texts."""
     network = estimator.network_
     parts = [*getattr(network, "members", [network]), *getattr(network, "views", ())]

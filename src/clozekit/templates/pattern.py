@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from clozekit.data.examples import Row
+from clozekit.runtime.manifest import State
 from clozekit.runtime.pieces import Pieces, Spacing
 from clozekit.runtime.rows import CLOSING_PUNCTUATION, Field, Fixed, Layout, RowTokenizer
 from clozekit.runtime.tokens import Encoded, Role
@@ -184,7 +185,7 @@ class Pattern:
             self.pieces, layout, max_length, max_windows, keeps_end, folds_capitals
         )
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """The arguments that make this pattern again, apart from the tokenizer."""
         return {
             "fields": list(self.fields),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import safetensors.torch
 import torch
@@ -28,6 +28,7 @@ from clozekit.models.known import known_prompt
 from clozekit.models.task import Task
 from clozekit.models.training import Schedule
 from clozekit.runtime.encoder import Floats
+from clozekit.runtime.manifest import State
 from clozekit.runtime.views import Embedding
 from clozekit.templates.pattern import Pattern
 
@@ -161,7 +162,7 @@ class EmbeddingView(View):
         ids = tokenizer(prompt, split_special_tokens=True)["input_ids"]
         return len(ids) - (ids[-1] in tokenizer.all_special_ids)
 
-    def _loaded(self, layers: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def _loaded(self, layers: list[State]) -> list[State]:
         """The layers with their weights, which tuning leaves as they are."""
         if layers and layers[-1]["kind"] == "normalize":
             layers = layers[:-1]  # The view ends with that itself, and doing it twice would change last bits.

@@ -1,13 +1,13 @@
 """From a row's token vectors to its sentence embedding, as the modules of sentence-transformers do it."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from clozekit.models.batch import Layout
+from clozekit.runtime.manifest import State
 
 
 def _weighted_mean(states: Tensor, weights: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def pool(states: Tensor, layout: Layout, modes: list[str], skipped: int = 0) -> 
     return torch.cat([POOLING[mode](states, counted[..., None]) for mode in modes], dim=1)
 
 
-def apply_layer(layer: dict[str, Any], vectors: Tensor) -> Tensor:
+def apply_layer(layer: State, vectors: Tensor) -> Tensor:
     """A layer is plain values and tensors, so that it is saved with its view."""
     if layer["kind"] == "normalize":
         return F.normalize(vectors, dim=1)

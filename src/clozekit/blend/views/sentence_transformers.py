@@ -4,13 +4,14 @@ import json
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 from clozekit.blend.views.pooling import ACTIVATIONS, POOLING
 from clozekit.errors import InputError, first_line
 from clozekit.models.checkpoint import embedder_type
 from clozekit.models.hub import Name, UnreachableError, find, is_folder
 from clozekit.progress import log
+from clozekit.runtime.manifest import State
+from clozekit.text import Json, JsonObject
 
 _POOLING_FLAGS = {
     "pooling_mode_cls_token": "cls",
@@ -42,7 +43,7 @@ class Description:
     max_seq_length: int | None = None
     pooling: list[str] = field(default_factory=lambda: ["mean"])
     include_prompt: bool = True
-    layers: list[dict[str, Any]] = field(default_factory=list)
+    layers: list[State] = field(default_factory=list)
     """What follows the pooling, as `pooling.apply_layer` takes it, but with no weights yet."""
 
     @property
@@ -66,7 +67,7 @@ def describe(name: Name) -> Description:
         ) from error
 
 
-def _description(name: Name, modules: list[dict[str, Any]]) -> Description:
+def _description(name: Name, modules: list[JsonObject]) -> Description:
     kinds = [_kind(name, module["type"]) for module in modules]
     if kinds[:2] != ["Transformer", "Pooling"] or not set(kinds[2:]) <= {"Dense", "Normalize"}:
         raise _unsupported(name, f"the modules {', '.join(kinds)} in that order")
@@ -108,7 +109,7 @@ def _kind(name: Name, path: str) -> str:
     raise _unsupported(name, f"the module {path}")
 
 
-def _pooling_modes(name: Name, config: dict[str, Any]) -> list[str]:
+def _pooling_modes(name: Name, config: JsonObject) -> list[str]:
     flags = [*_POOLING_FLAGS, *(key for key in config if key.startswith("pooling_mode_"))]
     flagged = [_POOLING_FLAGS.get(flag, flag) for flag in dict.fromkeys(flags) if config.get(flag)]
     given = config.get("pooling_mode") or flagged or "mean"
@@ -118,7 +119,7 @@ def _pooling_modes(name: Name, config: dict[str, Any]) -> list[str]:
     return modes
 
 
-def _layer(name: Name, kind: str, folder: str) -> dict[str, Any]:
+def _layer(name: Name, kind: str, folder: str) -> State:
     if kind == "Normalize":
         _check_usual(name, _optional(name, folder, "config.json") or {}, _USUAL_LAYER)
         return {"kind": "normalize"}
@@ -132,20 +133,20 @@ def _layer(name: Name, kind: str, folder: str) -> dict[str, Any]:
     return {"kind": "dense", "folder": folder, "activation": activation, "has_residual": has_residual}
 
 
-def _check_usual(name: Name, config: dict[str, Any], usual: dict[str, Any]) -> None:
+def _check_usual(name: Name, config: JsonObject, usual: JsonObject) -> None:
     for key, value in usual.items():
         if config.get(key) and config[key] != value:
             raise _unsupported(name, f"the setting {key}={config[key]!r}")
 
 
-def _required(name: Name, *parts: str) -> Any:
+def _required(name: Name, *parts: str) -> Json:
     file = Path(*parts).as_posix()
     if (path := find(name, file)) is None:
         raise InputError(f"The embedder {name} lacks {file}, which its modules.json calls for.")
     return _read(name, file, path)
 
 
-def _optional(name: Name, *parts: str) -> Any:
+def _optional(name: Name, *parts: str) -> Json:
     file = Path(*parts).as_posix()
     path = find(name, file) if is_folder(name) else _find_if_reachable(str(name), file)
     return path and _read(name, file, path)
@@ -162,7 +163,7 @@ def _find_if_reachable(repository: str, file: str) -> Path | None:
         return None
 
 
-def _read(name: Name, file: str, path: Path) -> Any:
+def _read(name: Name, file: str, path: Path) -> Json:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:

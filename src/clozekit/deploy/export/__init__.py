@@ -5,23 +5,28 @@ from collections.abc import Callable
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from clozekit.deploy.export.folder import check_replaceable
 from clozekit.errors import InputError, unknown
 from clozekit.io.sources.locating import file_to_predict
 from clozekit.io.sources.reading import read_texts
 from clozekit.io.table import ReadOptions
+from clozekit.registry import Estimator
 from clozekit.saving.manifest import read_manifest
 
 if TYPE_CHECKING:
+    from clozekit.data.inputs import Texts
     from clozekit.deploy.export.writing import Comparison
 
 PRECISIONS = ("fp32", "int8")
 
 
 def export(
-    classifier: Any, folder: str | os.PathLike[str], precision: str = "fp32", texts: Any = None
+    classifier: Estimator,
+    folder: str | os.PathLike[str],
+    precision: str = "fp32",
+    texts: "Texts | None" = None,
 ) -> "Comparison":
     """Write a folder that predicts and serves with neither clozekit nor torch.
 
@@ -66,7 +71,7 @@ def export_saved(
     precision: str,
     source: str | None,
     options: ReadOptions,
-    load: Callable[[], Any],
+    load: Callable[[], Estimator],
 ) -> "Comparison":
     """Loading is slow, so `load` is called only once `folder` and any texts have been checked."""
     manifest, rows = read_manifest(saved), None

@@ -13,7 +13,8 @@ from clozekit.blend.views.ngrams import NgramView
 from clozekit.deploy.export.graphs.encoder import EncoderGraph
 from clozekit.deploy.export.graphs.graph import Value
 from clozekit.deploy.export.graphs.pooling import pooled, through_layer
-from clozekit.deploy.export.readers import State, Writer
+from clozekit.deploy.export.readers import Writer
+from clozekit.runtime.manifest import State
 from clozekit.runtime.views import COSINE_WEIGHT
 
 

@@ -15,7 +15,7 @@ from clozekit.deploy.export.graphs.encoder import EncoderGraph
 from clozekit.deploy.export.graphs.graph import Value, applied, linear, unsupported
 from clozekit.deploy.export.graphs.kernels import quantised
 from clozekit.deploy.export.graphs.pooling import pooled
-from clozekit.deploy.export.readers import State, Writer, check_backbone
+from clozekit.deploy.export.readers import Writer, check_backbone
 from clozekit.methods.base.classifier import Classifier
 from clozekit.methods.dart import DartPrompt
 from clozekit.methods.finetune import FirstTokenScorer
@@ -23,11 +23,13 @@ from clozekit.models.networks.cloze import CentredPrompt, ClozePrompt
 from clozekit.models.networks.prompt import Prompt
 from clozekit.models.networks.sequence_classifier import SequenceClassifier
 from clozekit.models.networks.token_vectors import TokenVectors
+from clozekit.registry import Estimator
+from clozekit.runtime.manifest import State
 from clozekit.runtime.rows import Fixed, RowTokenizer
 from clozekit.runtime.tokens import Role
 
 
-def check_supported(classifier: Any) -> None:
+def check_supported(classifier: Estimator) -> None:
     """Types must match exactly, because a subclass may compute anything."""
     kind = type(classifier)
     answering = ("predict", "predict_proba", "decide")

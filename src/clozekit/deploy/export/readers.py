@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
@@ -13,13 +13,13 @@ from clozekit.deploy.export.graphs.kernels import Int8Kernels, Kernels
 from clozekit.deploy.export.samples import sample_texts
 from clozekit.models.backbone import Backbone
 from clozekit.models.fast.architectures import is_known
+from clozekit.runtime.manifest import State
 from clozekit.runtime.pieces import FilePieces, Pieces, Spacing
 from clozekit.runtime.rows import RowTokenizer, layout_state
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-State = dict[str, Any]
 """A part's description in the manifest."""
 
 

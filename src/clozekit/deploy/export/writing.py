@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from clozekit import __version__, progress, registry
 from clozekit.atomic import replacing
 from clozekit.data.examples import Row
-from clozekit.data.inputs import as_rows, with_joined_columns
+from clozekit.data.inputs import Texts, as_rows, with_joined_columns
 from clozekit.deploy.export.folder import write_code, write_manifest
 from clozekit.deploy.export.graphs.graph import DISTIL
 from clozekit.deploy.export.networks import check_supported, write_network
@@ -22,6 +22,7 @@ from clozekit.deploy.export.readers import Writer
 from clozekit.deploy.export.samples import sample_rows
 from clozekit.errors import InputError
 from clozekit.memory import memory_errors_explained
+from clozekit.methods.base.classifier import Classifier
 from clozekit.models.backbone import Backbone
 from clozekit.models.lora import merged
 from clozekit.runtime.answers import probabilities_from
@@ -54,7 +55,7 @@ class Comparison:
         )
 
 
-def in_fp32(classifier: Any) -> Any:
+def in_fp32(classifier: Classifier) -> Classifier:
     """A copy that shares the weights. bf16 moves a probability by up to 0.03, which would hide a fault."""
     stand_ins = {}
     for backbone in classifier.network_.backbones:
@@ -64,7 +65,7 @@ def in_fp32(classifier: Any) -> Any:
     return copy.deepcopy(classifier, stand_ins)
 
 
-def compare(original: Any, exported: ExportedModel, rows: list[Row]) -> Comparison:
+def compare(original: Classifier, exported: ExportedModel, rows: list[Row]) -> Comparison:
     """Raises `InputError` if they differ by more than rounding explains."""
     parts = []
     with progress.bar("Comparing with the original", len(rows)) as advance:
@@ -80,8 +81,8 @@ def compare(original: Any, exported: ExportedModel, rows: list[Row]) -> Comparis
 
 
 def _differences(
-    original: Any, exported: ExportedModel, rows: list[Row], advance: Callable[[int], None]
-) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    original: Classifier, exported: ExportedModel, rows: list[Row], advance: Callable[[int], None]
+) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.bool_]]:
     """For each row: the largest in a probability and in a vector, and whether the predictions agree."""
     outputs = exported.network_.read(rows), original.network_.read(rows, advance)
     found, expected = (probabilities_from(each.logits, original.multi_label_) for each in outputs)
@@ -104,7 +105,7 @@ def _require(what: str, difference: float, most: float, advice: str) -> None:
         )
 
 
-def write_export(classifier: Any, folder: Path, precision: str, texts: Any) -> Comparison:
+def write_export(classifier: Classifier, folder: Path, precision: str, texts: Texts | None) -> Comparison:
     check_supported(classifier)
     rows = sample_rows(len(classifier.fields_))
     if texts is not None:
@@ -133,7 +134,7 @@ def write_export(classifier: Any, folder: Path, precision: str, texts: Any) -> C
         return compare(original, ExportedModel(draft, torch.get_num_threads()), rows)
 
 
-def _write_review(classifier: Any, folder: Path) -> str | None:
+def _write_review(classifier: Classifier, folder: Path) -> str | None:
     if not hasattr(classifier, "review_"):
         return None
     arrays: dict[str, Any] = stored_review(classifier)

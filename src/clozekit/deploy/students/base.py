@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +12,18 @@ from torch import Tensor
 
 from clozekit.data.audit import audit_mask
 from clozekit.data.examples import Examples
-from clozekit.data.inputs import Texts
+from clozekit.data.inputs import SomeLabels, Texts
 from clozekit.data.splits import independent
 from clozekit.deploy.students.training_set import SoftLabelled, StudentData, checked_training_set
 from clozekit.methods.base import novelty
-from clozekit.methods.base.accuracy import HeldOut, State, student_evidence
+from clozekit.methods.base.accuracy import HeldOut, student_evidence
 from clozekit.methods.base.classifier import Classifier
 from clozekit.methods.base.review import AccuracyTest, fit_review, typical_of
 from clozekit.models.objective import MULTI_LABEL, SINGLE_LABEL, Objective
-from clozekit.registry import DEFAULT_STUDENT
+from clozekit.registry import DEFAULT_STUDENT, Estimator
 from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.cutoff import Evidence
+from clozekit.runtime.encoder import Arrays
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -33,7 +34,7 @@ class Student(Classifier):
 
     accepts_multi_label: ClassVar[bool] = True
 
-    def check_input(self, X: Texts, y: Any = None, teacher: Any = None) -> StudentData:
+    def check_input(self, X: Texts, y: SomeLabels | None = None, teacher: Estimator = None) -> StudentData:
         """Check the settings and the arguments of `fit`, as far as can be done without loading weights."""
         return checked_training_set(self, X, y, teacher)
 
@@ -64,7 +65,7 @@ class Student(Classifier):
         }
         self.review_ = self._fit_review(data, trained, held_out)
 
-    def _fit_review(self, data: StudentData, trained: SoftLabelled, held_out: SoftLabelled) -> State:
+    def _fit_review(self, data: StudentData, trained: SoftLabelled, held_out: SoftLabelled) -> Arrays:
         task, multi_label = data.task, self.multi_label_
         is_other = novelty.other_classes(task.classes.tolist(), multi_label)
 

@@ -1,12 +1,12 @@
 """The default student: a small encoder, fine-tuned on its teacher's probabilities."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import torch
 
 from clozekit import progress
-from clozekit.data.inputs import Texts
+from clozekit.data.inputs import SomeLabels, Texts
 from clozekit.deploy.students.base import Student
 from clozekit.deploy.students.logistic import fit_logistic, fit_temperature
 from clozekit.deploy.students.training_set import SoftLabelled, StudentData
@@ -16,6 +16,8 @@ from clozekit.models.checkpoint import load_with_new_head
 from clozekit.models.networks.sequence_classifier import SequenceClassifier
 from clozekit.models.objective import Labelled, Objective
 from clozekit.models.training import Schedule, train
+from clozekit.registry import Estimator
+from clozekit.runtime.manifest import State
 from clozekit.templates.truncation import report_truncation
 
 _HEAD_PENALTY = 0.1
@@ -36,7 +38,7 @@ class EncoderStudent(Student):
     weight_decay: float = number(0.01, at_least=0.0)
     max_epochs: int = number(3, at_least=0)
 
-    def fit(self, X: Texts, y: Any = None, teacher: Any = None) -> Self:
+    def fit(self, X: Texts, y: SomeLabels | None = None, teacher: Estimator = None) -> Self:
         """`y` has None for a text with no label."""
         data = self.check_input(X, y, teacher)
         with self.learning(data) as objective:
@@ -54,7 +56,7 @@ class EncoderStudent(Student):
             self.judge(data, trained, held_out, logits / temperature, objective)
         return self
 
-    def restore_network(self, state: dict[str, Any]) -> SequenceClassifier:
+    def restore_network(self, state: State) -> SequenceClassifier:
         return SequenceClassifier(state["backbone"], state["pattern"]).eval()
 
     def _new_network(self, data: StudentData) -> SequenceClassifier:

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import model2vec_rs
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 from tokenizers import Tokenizer
 
-from clozekit.data.inputs import Texts
+from clozekit.data.inputs import SomeLabels, Texts
 from clozekit.data.repeats import near_repeat_groups
 from clozekit.deploy.students.base import Student
 from clozekit.deploy.students.logistic import fit_logistic, fit_temperature
@@ -19,8 +19,11 @@ from clozekit.deploy.students.training_set import SoftLabelled
 from clozekit.models.checkpoint import load_embedder
 from clozekit.models.hardware import Hardware
 from clozekit.models.networks.token_vectors import TokenVectors
+from clozekit.registry import Estimator
 from clozekit.runtime.encoder import Floats
+from clozekit.runtime.manifest import State
 from clozekit.runtime.static import BagOfTokens, features_of
+from clozekit.text import JsonObject
 
 _HEAD_PENALTY = 0.1
 _SMALL_CLASS_TEXTS = 8
@@ -30,7 +33,7 @@ _RARE_TOKEN_TEXTS = 3
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class StaticStudent(Student):
-    def fit(self, X: Texts, y: Any = None, teacher: Any = None) -> Self:
+    def fit(self, X: Texts, y: SomeLabels | None = None, teacher: Estimator = None) -> Self:
         """`y` has None for a text with no label."""
         data = self.check_input(X, y, teacher)
         with self.learning(data) as objective:
@@ -51,10 +54,10 @@ class StaticStudent(Student):
         """There is no model to ready, and no text is cut."""
 
     @property
-    def hardware_(self) -> dict[str, Any]:
+    def hardware_(self) -> JsonObject:
         return Hardware.choose("cpu", "fp32").description()
 
-    def restore_network(self, state: dict[str, Any]) -> TokenVectors:
+    def restore_network(self, state: State) -> TokenVectors:
         return TokenVectors(**state)
 
 

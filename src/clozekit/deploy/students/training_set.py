@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from torch import Tensor
 
 from clozekit.data.examples import Examples, Row, text_key, text_or_pair
-from clozekit.data.inputs import Texts, as_rows, as_table, with_joined_columns
+from clozekit.data.inputs import SomeLabels, Texts, as_rows, as_table, with_joined_columns
 from clozekit.data.label_inputs import as_labels, class_array, indicator_columns
 from clozekit.data.sequences import as_list, has_column_names, is_blank_label
 from clozekit.data.splits import distinct
@@ -22,18 +22,23 @@ from clozekit.evaluation.adapter import (
     predict_probabilities,
     texts_for,
 )
-from clozekit.labels import matching_class
+from clozekit.labels import RowLabel, matching_class
+from clozekit.methods.base.classifier import Classifier
 from clozekit.methods.base.settings import check_settings
 from clozekit.models.checkpoint import embedder_type
 from clozekit.models.hardware import Hardware
 from clozekit.models.objective import MULTI_LABEL, SINGLE_LABEL
 from clozekit.models.task import Task
 from clozekit.progress import log
+from clozekit.registry import Estimator
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False)
 class Teacher:
-    classifier: Any
+    classifier: Estimator
     fields: tuple[str, ...]
     has_column_names: bool
     classes: NDArray[Any]
@@ -41,7 +46,7 @@ class Teacher:
     predicts_matrix: bool
 
     @classmethod
-    def of(cls, classifier: Any, X: Texts) -> "Teacher":
+    def of(cls, classifier: Estimator, X: Texts) -> "Teacher":
         """A classifier that is not ours has no `fields_`, and reads whatever columns `X` has."""
         _check_fitted(classifier)
         fields = tuple(getattr(classifier, "fields_", None) or text_or_pair(as_table(X, "texts").columns))
@@ -76,7 +81,7 @@ class Teacher:
         given = predict_probabilities(self.classifier, X, self.multi_label)
         return torch.tensor(by_class(given, self.classifier, classes, self.multi_label), dtype=torch.float32)
 
-    def certain(self, labels: list[Any]) -> Tensor:
+    def certain(self, labels: list[RowLabel]) -> Tensor:
         """Labels as probabilities of 0 and 1."""
         if self.multi_label:
             return MULTI_LABEL.targets(labels, self.classes.tolist())
@@ -84,12 +89,12 @@ class Teacher:
         return torch.zeros(len(labels), len(self.classes)).scatter_(1, indices[:, None], 1.0)
 
 
-def _inputs(classifier: Any, fields: tuple[str, ...], rows: list[Row]) -> Any:
+def _inputs(classifier: Estimator, fields: tuple[str, ...], rows: list[Row]) -> "list[str] | pd.DataFrame":
     examples = Examples(fields, rows, [])
     return examples.frame() if hasattr(classifier, "feature_names_in_") else texts_for(examples, classifier)
 
 
-def _check_fitted(classifier: Any) -> None:
+def _check_fitted(classifier: Estimator) -> None:
     if isinstance(classifier, type) or not hasattr(classifier, "predict"):
         raise InputError(
             f"The teacher must be a fitted classifier, not {classifier!r:.60}. Open a saved one with "
@@ -143,7 +148,9 @@ class SoftLabelled:
     has_label: Tensor
 
 
-def checked_training_set(student: Any, X: Texts, y: Any, classifier: Any) -> StudentData:
+def checked_training_set(
+    student: Classifier, X: Texts, y: SomeLabels | None, classifier: Estimator
+) -> StudentData:
     """No weights load here, and the teacher does not read the texts yet."""
     if classifier is None:
         raise InputError("A student learns from a teacher. Fit another method, and then distill that.")
@@ -182,7 +189,7 @@ def _check_enough(texts: int, classes: int) -> None:
         log.warning(f"{texts:,} different texts are too few for a student to come near its teacher. {advice}")
 
 
-def _true_labels(y: Any, rows: int, teacher: Teacher) -> dict[int, Any]:
+def _true_labels(y: SomeLabels | None, rows: int, teacher: Teacher) -> dict[int, RowLabel]:
     """By the position of each row that has one, spelt as the teacher's classes are."""
     if y is None:
         return {}

@@ -4,6 +4,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,7 +13,7 @@ from clozekit.blend.classifier import FewShotClassifier
 from clozekit.blend.views.reuse import reusing_features
 from clozekit.data.audit import AUDIT_SHARE, audit_key, audit_turns
 from clozekit.data.examples import Examples, Row, text_id, text_or_pair
-from clozekit.data.inputs import as_rows, as_table, with_joined_columns
+from clozekit.data.inputs import SomeLabels, Texts, as_rows, as_table, with_joined_columns
 from clozekit.data.label_inputs import as_labels
 from clozekit.data.sequences import as_list, has_column_names, is_blank_label
 from clozekit.errors import InputError
@@ -20,7 +21,10 @@ from clozekit.evaluation.adapter import texts_for
 from clozekit.evaluation.predictions import probabilities_of
 from clozekit.evaluation.suggest.herding import Vectors, herd, uncertainties
 from clozekit.evaluation.suggest.pool import MOST_CANDIDATES, Pool
+from clozekit.labels import RowLabel
+from clozekit.registry import Estimator
 from clozekit.runtime.answers import probabilities_from
+from clozekit.runtime.encoder import Arrays
 from clozekit.runtime.review import directions
 from clozekit.templates.template import choose_template
 
@@ -28,11 +32,11 @@ _MOST_NGRAMS, _NGRAM_DIMENSIONS = 20_000, 128
 
 
 def suggest(
-    texts: Any,
+    texts: Texts,
     n: int = 20,
-    classifier: Any = None,
+    classifier: Estimator = None,
     *,
-    y: Any = None,
+    y: SomeLabels | None = None,
     audit_share: float = AUDIT_SHARE,
     return_audit: bool = False,
 ) -> Any:
@@ -102,7 +106,7 @@ def suggest(
     return (chosen, turns) if return_audit else chosen
 
 
-def _pick(classifier: Any, examples: Examples, candidates: list[Row], count: int) -> list[int]:
+def _pick(classifier: Estimator, examples: Examples, candidates: list[Row], count: int) -> list[int]:
     """The positions of the candidates that would teach the most, best first."""
     if not count:
         return []
@@ -114,7 +118,7 @@ def _pick(classifier: Any, examples: Examples, candidates: list[Row], count: int
         return herd(views, uncertainty[: len(candidates)], count)
 
 
-def has_been_fitted(classifier: Any) -> bool:
+def has_been_fitted(classifier: Estimator) -> bool:
     if not hasattr(classifier, "__sklearn_tags__"):  # It cannot be asked, so it is taken at its word.
         return hasattr(classifier, "predict")
     try:
@@ -124,7 +128,9 @@ def has_been_fitted(classifier: Any) -> bool:
     return True
 
 
-def fields_and_rows(texts: Any, classifier: Any, is_fitted: bool) -> tuple[tuple[str, ...], list[Row]]:
+def fields_and_rows(
+    texts: Texts, classifier: Estimator, is_fitted: bool
+) -> tuple[tuple[str, ...], list[Row]]:
     """A missing text becomes an empty one, since a sheet often has some."""
     texts = with_joined_columns(texts, getattr(classifier, "joined_columns_", ()))
     table = as_table(texts, "texts")
@@ -141,7 +147,7 @@ def has_text(row: Row) -> bool:
     return all(text.strip() for text in row)
 
 
-def _labels(y: Any, count: int) -> dict[int, Any]:
+def _labels(y: SomeLabels | None, count: int) -> dict[int, RowLabel]:
     """By position, those that are not blank."""
     cells = [None] * count if y is None else as_list(y, "y", "labels")
     if len(cells) != count:
@@ -152,7 +158,9 @@ def _labels(y: Any, count: int) -> dict[int, Any]:
     return dict(zip(given, as_labels(list(given.values()), "y"), strict=True)) if given else {}
 
 
-def _as_seen_by(classifier: Any, fields: tuple[str, ...], rows: list[Row]) -> tuple[list[Vectors], Any]:
+def _as_seen_by(
+    classifier: Estimator, fields: tuple[str, ...], rows: list[Row]
+) -> tuple[list[Vectors], NDArray[np.float64]]:
     """The rows' vectors in each view, and a fitted classifier's uncertainty about each row."""
     if isinstance(classifier, FewShotClassifier):
         with progress.bar("Reading the texts", len(rows)) as advance:
@@ -172,7 +180,7 @@ def _as_seen_by(classifier: Any, fields: tuple[str, ...], rows: list[Row]) -> tu
     return [_ngram_vectors(rows)], uncertainties(probabilities, multi_label)
 
 
-def _with_labelled_rows(views: list[Vectors], review: dict[str, Any]) -> list[Vectors]:
+def _with_labelled_rows(views: list[Vectors], review: Arrays) -> list[Vectors]:
     """A fitted model keeps the means of groups of its own rows, and rows like those need labels the least."""
     if not review.get("labelled_rows"):
         return views

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -12,6 +11,7 @@ from clozekit.errors import InputError
 from clozekit.evaluation.adapter import configured
 from clozekit.evaluation.suggest import suggest
 from clozekit.io.annotated_rows import write_sheet
+from clozekit.io.sources.catalog import Settings
 from clozekit.io.sources.sheet import read_sheet
 from clozekit.io.table import ReadOptions
 from clozekit.io.writing import check_target, prepared_for, write_table
@@ -22,7 +22,7 @@ def suggest_file(
     options: ReadOptions,
     out: Path,
     count: int,
-    settings: dict[str, Any],
+    settings: Settings,
     *,
     keep_all: bool,
     verbatim: bool,

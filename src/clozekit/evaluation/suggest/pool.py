@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +21,7 @@ from clozekit.data.inputs import as_rows
 from clozekit.evaluation.adapter import labels_for
 from clozekit.evaluation.suggest.herding import herd, uncertainties
 from clozekit.labels import matching_class
+from clozekit.registry import Estimator
 from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.encoder import Floats
 
@@ -118,7 +118,7 @@ class Pool:
             return estimator.fit(examples.frame(), y, unlabelled=self._frame(texts) if texts else None)
         return estimator.fit(self._frame(texts)) if has_names else None
 
-    def _probabilities(self, fitted: Any, rows: list[Row], views: list[Floats]) -> NDArray[np.float64]:
+    def _probabilities(self, fitted: Estimator, rows: list[Row], views: list[Floats]) -> NDArray[np.float64]:
         """A view after the frozen models, such as that of n-grams, changes with each fit."""
         outputs = fitted.network_.outputs(self._as_read(rows), [view[: len(rows)] for view in views])
         return probabilities_from(outputs.logits, fitted.multi_label_)

@@ -16,11 +16,13 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from clozekit.blend.classifier import FewShotClassifier
 from clozekit.blend.views.reuse import reusing_features
 from clozekit.data.examples import Row, text_id
+from clozekit.data.inputs import Texts
 from clozekit.errors import InputError
 from clozekit.evaluation.suggest import fields_and_rows, has_been_fitted, has_text
 from clozekit.evaluation.suggest.pool import Pool
 from clozekit.evaluation.topics import new
 from clozekit.evaluation.topics.clustering import MOST_NODES, NONE, Clusters, NeighbourGraph
+from clozekit.registry import Estimator
 from clozekit.runtime.explain import words_of
 from clozekit.runtime.predictor import Predictor
 from clozekit.runtime.review import Vectors
@@ -60,7 +62,7 @@ class Topics:
     """For a map: the text, topic and vector of rows in a random order."""
 
 
-def topics(texts: Any, n: int | None = None, classifier: Any = None) -> Topics:
+def topics(texts: Texts, n: int | None = None, classifier: Estimator = None) -> Topics:
     """Group texts by what they are about, as `clozekit topics` does. The same texts give the same groups.
 
     Parameters

@@ -1,8 +1,5 @@
 """What has changed since a model was fitted: the rows that it cannot place, and the classes' shares."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -10,6 +7,7 @@ from scipy.stats import fisher_exact
 
 from clozekit.evaluation.topics.clustering import NeighbourGraph
 from clozekit.runtime.answers import confidences
+from clozekit.runtime.encoder import Arrays
 from clozekit.runtime.review import Vectors, directions
 
 _DOUBT_WEIGHT = 2.0
@@ -55,7 +53,7 @@ def topic_novelty(
     return float(scores[members].mean()) * (graph.closure(members) * distance) ** 2
 
 
-def class_shares(review: Mapping[str, NDArray[Any]], predicted: pd.DataFrame) -> pd.DataFrame:
+def class_shares(review: Arrays, predicted: pd.DataFrame) -> pd.DataFrame:
     """Return each class's share at the fit and now. `predicted` has a boolean column for each class."""
     shares = pd.DataFrame({"at_fit": np.nan, "now": predicted.mean(), "changed": False})
     if "class_counts" not in review:

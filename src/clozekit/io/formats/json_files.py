@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from clozekit.errors import InputError, listing
 from clozekit.io import limits
@@ -14,8 +13,9 @@ from clozekit.io.layout.header import grid_table
 from clozekit.io.layout.names import KNOWN_NAMES, name_key
 from clozekit.io.nested.paths import as_list, lookup
 from clozekit.io.table import Cells, JsonNumber, ReadOptions, Table
+from clozekit.text import Json
 
-Items = Iterator[tuple[int, Any]]
+Items = Iterator[tuple[int, Json]]
 
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 _SPLITS = {"train", "test", "dev", "val", "valid", "validation"}
@@ -50,7 +50,7 @@ def json_table(file: TextFile, expected: Sequence[str], options: ReadOptions) ->
     return replace(table, notices=table.notices + notices, splits=tuple(splits))
 
 
-def _split_keys(document: Any) -> dict[str, str]:
+def _split_keys(document: Json) -> dict[str, str]:
     """Each split's key, if the document holds a train split and another."""
     items = document.items() if isinstance(document, dict) else []
     keys = {
@@ -69,7 +69,7 @@ def _table(
     header_rows: int | None,
     guess_header: bool = True,
 ) -> Table:
-    first: Any = next((item for _, item in items() if item is not None), {})
+    first: Json = next((item for _, item in items() if item is not None), {})
     if spacy_rows := _spacy_rows(first):
         first, items = spacy_rows[0], partial(_from_spacy, items)
     if isinstance(first, list):
@@ -87,7 +87,7 @@ def _table(
     return Table(name, format, keys, rows)
 
 
-def _spacy_rows(item: Any) -> list[Any]:
+def _spacy_rows(item: Json) -> list[Json]:
     """The rows in one of spaCy's `[text, {"cats": ...}]` pairs, or in a document of its version 2 format."""
     match item:
         case [str(text), {"cats": _} as annotations]:
@@ -120,7 +120,7 @@ def _is_json_lines(file: TextFile) -> bool:
     return bool(rest.strip())
 
 
-def _parse(text: str, name: str, first_line: int = 1) -> Any:
+def _parse(text: str, name: str, first_line: int = 1) -> Json:
     try:
         return _DECODER.decode(text.rstrip())
     except json.JSONDecodeError as error:
@@ -174,7 +174,7 @@ def _array(file: TextFile) -> Items:
             )
 
 
-def _unwrapped(document: Any, name: str, expected: Sequence[str]) -> list[Any]:
+def _unwrapped(document: Json, name: str, expected: Sequence[str]) -> list[Json]:
     """The rows in a JSON object: under one key, as one list or mapping per column, or the object itself."""
     if not isinstance(document, dict):
         return as_list(document)

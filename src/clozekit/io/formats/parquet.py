@@ -6,14 +6,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clozekit.errors import InputError, first_line
 from clozekit.io import limits
-from clozekit.io.table import Cells, JsonNumber, Table, as_string, chunks
+from clozekit.io.table import Cell, Cells, JsonNumber, Table, as_string, chunks
 
 _ARROW_TYPES = {
     bool: pa.bool_(),
@@ -225,7 +224,7 @@ def _array(column: Cells, kind: pa.DataType) -> pa.Array:
     return pa.array([_converted(cell, kind) for cell in column], kind)
 
 
-def _converted(cell: Any, kind: pa.DataType) -> object:
+def _converted(cell: Cell, kind: pa.DataType) -> object:
     if cell is not None and pa.types.is_list(kind):
         return [_converted(item, kind.value_type) for item in cell]
     is_text = cell is not None and pa.types.is_string(kind)

@@ -14,7 +14,7 @@ from datetime import date, datetime, time, timedelta
 from functools import cache, partial
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from xml.etree.ElementTree import Element
 
 import openpyxl
@@ -42,6 +42,10 @@ from clozekit.io.table import (
     non_blank,
     sample,
 )
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet
+    from openpyxl.worksheet._write_only import WriteOnlyWorksheet
 
 # Excel spells the characters that XML cannot hold as _x000D_ and the like; openpyxl leaves them so.
 _ESCAPED = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")
@@ -103,14 +107,14 @@ def _unmerged(table: Table) -> Table:
     return replace(table, rows=rows) if merged else table
 
 
-def _named_sheet(book: Any, title: str) -> Any:
+def _named_sheet(book: openpyxl.Workbook, title: str) -> "ReadOnlyWorksheet":
     for sheet in book.worksheets:
         if sheet.title.strip().casefold() == title.strip().casefold():
             return sheet
     raise unknown("sheet", title, [sheet.title for sheet in book.worksheets])
 
 
-def _data_sheet(book: Any, path: Path, expected: Sequence[str]) -> Any:
+def _data_sheet(book: openpyxl.Workbook, path: Path, expected: Sequence[str]) -> "ReadOnlyWorksheet":
     """The only visible sheet with cells, or the only one among them with a known header."""
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     tops = {sheet: [cells for _, cells in sample(partial(_grid, sheet, path))] for sheet in visible}
@@ -130,14 +134,14 @@ def _data_sheet(book: Any, path: Path, expected: Sequence[str]) -> Any:
     return (named or used)[0]
 
 
-def _grid(sheet: Any, path: Path) -> Iterator[tuple[int, Cells]]:
+def _grid(sheet: "ReadOnlyWorksheet", path: Path) -> Iterator[tuple[int, Cells]]:
     return _Parser(sheet).grid(path)
 
 
 class _Parser(WorkSheetParser):
     """One pass over a worksheet. openpyxl's own has no merged cells, and either values or formulas."""
 
-    def __init__(self, sheet: Any) -> None:
+    def __init__(self, sheet: "ReadOnlyWorksheet") -> None:
         book = sheet.parent
         super().__init__(
             None, sheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
@@ -267,7 +271,7 @@ def write_sheet(table: Table, path: Path) -> None:
         ExcelWriter(book, archive).save()
 
 
-def _stored(sheet: Any, cell: object, number: int, position: int) -> object:
+def _stored(sheet: "WriteOnlyWorksheet", cell: object, number: int, position: int) -> object:
     """Return what to store for a cell of row `number`, which is now row `position`.
 
     A formula that might now mean other cells than it did is kept as text.
@@ -282,7 +286,7 @@ def _stored(sheet: Any, cell: object, number: int, position: int) -> object:
     return WriteOnlyCell(sheet, Translator(formula, f"A{number}").translate_formula(f"A{position}"))
 
 
-def _cell(sheet: Any, value: Any) -> Any:
+def _cell(sheet: "WriteOnlyWorksheet", value: Any) -> Cell | None:
     if isinstance(value, Cell):
         return value
     is_time = isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None

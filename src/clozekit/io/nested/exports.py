@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
 
 from clozekit.io.labels import Unlabelled, parsed_list, parsed_nesting
 from clozekit.io.layout.names import LABELS, name_key
 from clozekit.io.nested.paths import as_list, lookup
 from clozekit.io.table import as_string, is_blank, non_blank
 from clozekit.labels import class_key
+from clozekit.text import Json, JsonObject
 
-Record = dict[str, Any]
+Record = JsonObject
 """A row by column name. Every row of a table has the same keys."""
 
 
@@ -35,15 +35,15 @@ def _has(*columns: str, nested: str | None = None) -> Callable[[Sequence[Record]
     )
 
 
-def _object(value: Any) -> Record:
+def _object(value: Json) -> Record:
     return value if isinstance(value, dict) else {}
 
 
-def _objects(value: Any) -> list[Record]:
+def _objects(value: Json) -> list[Record]:
     return [item for item in as_list(value) if isinstance(item, dict)]
 
 
-def _majority(votes: Iterable[tuple[str, Any]]) -> Record:
+def _majority(votes: Iterable[tuple[str, Json]]) -> Record:
     """For each question, the answer that more than half of its annotators gave."""
     answers = defaultdict(list)
     for question, answer in votes:
@@ -91,7 +91,7 @@ def _label_studio(record: Record) -> Record:
     return _majority((str(each.get("from_name", "label")), _choice(each.get("value"))) for each in results)
 
 
-def _choice(value: Any) -> Any:
+def _choice(value: Json) -> Json:
     """The answer to one of Label Studio's Choices, Taxonomy or Rating questions."""
     value = _object(value)
     if "start" in value:  # It is about a span, not about the whole text.
@@ -109,7 +109,7 @@ def _flat_label_studio(record: Record) -> Record:
     return {name: _flat_answer(record[name]) for name in names if name not in bookkeeping}
 
 
-def _flat_answer(cell: Any) -> Any:
+def _flat_answer(cell: Json) -> Json:
     """One choice is written as it is, and any other answer as JSON."""
     return next(filter(None, map(_choice, _objects(parsed_nesting(cell)))), cell)
 

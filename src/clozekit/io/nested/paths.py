@@ -1,10 +1,11 @@
 """Dotted paths, such as `data.text` or `answers.0.label`, to values inside a row."""
 
 from collections.abc import Iterator
-from typing import Any
+
+from clozekit.text import Json
 
 
-def lookup(value: Any, path: str) -> Any:
+def lookup(value: Json, path: str) -> Json:
     """The value at `path`, or None. In a list, a number picks an item from 0, and a key is read from each."""
     if not path:
         return value
@@ -21,11 +22,11 @@ def lookup(value: Any, path: str) -> Any:
     return found[0] if len(found) == 1 else found or None
 
 
-def as_list(value: Any) -> list[Any]:
+def as_list(value: Json) -> list[Json]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def leaf_paths(value: Any, path: str) -> Iterator[str]:
+def leaf_paths(value: Json, path: str) -> Iterator[str]:
     """The paths to the strings and numbers inside `value`, which is itself at `path`."""
     if isinstance(value, dict):
         for key, item in value.items():

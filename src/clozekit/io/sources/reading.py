@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from clozekit.data.examples import Examples, Row
 from clozekit.errors import InputError, listing
@@ -19,6 +18,7 @@ from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
 from clozekit.io.predicted import NoCorrectionsError, TypedColumns
 from clozekit.io.table import Cells, ReadOptions, Table, is_blank, non_blank, row_count
+from clozekit.labels import RowLabel
 from clozekit.progress import log
 
 _NO_OPTIONS = ReadOptions()
@@ -123,7 +123,7 @@ def read_file(
     _log_skipped(table, skipped)
 
     cells = [given[number] for number in kept]
-    labels: list[Any] = (
+    labels: list[RowLabel] = (
         label_sets(cells, kept, table.name, options.classes)
         if multi_label
         else single_labels(cells, kept, table.name)
@@ -183,7 +183,7 @@ def _non_blank_rows(
 
 def _label_cells(
     finder: ColumnFinder, rows: dict[int, Cells], columns: Sequence[int], headers: set[int]
-) -> dict[int, Any]:
+) -> dict[int, RowLabel]:
     """Each row's label, list of labels or `Unlabelled`. The rows in `headers` repeat the header."""
     table = finder.table
     if len(columns) == 1:

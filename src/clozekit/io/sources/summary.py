@@ -1,14 +1,14 @@
 """The figures that show whether a file was read as its owner meant."""
 
 from statistics import fmean, median_low
-from typing import Any
 
 from clozekit.data import repeats
 from clozekit.data.examples import Examples
 from clozekit.io.sources.reading import Reading
+from clozekit.text import JsonObject
 
 
-def summarize(reading: Reading) -> dict[str, Any]:
+def summarize(reading: Reading) -> JsonObject:
     """A JSON value."""
     examples = reading.examples
     conflicts = repeats.conflicts(examples)
@@ -31,7 +31,7 @@ def summarize(reading: Reading) -> dict[str, Any]:
     }
 
 
-def _label_sets(examples: Examples) -> dict[str, Any]:
+def _label_sets(examples: Examples) -> JsonObject:
     sizes = [len(labels) for labels in examples.labels]
     return {
         "multi_label": True,

@@ -23,8 +23,7 @@ from scipy.special import expit, log_expit, logit
 from clozekit.metrics import VARIANCE_INFLATION, are_even, beats_chance, wilson_interval
 from clozekit.runtime.answers import confidences
 from clozekit.runtime.cutoff import FEWEST_AUDIT_ROWS, Basis, Evidence, Floats, expected_accuracies
-
-State = dict[str, NDArray[Any]]
+from clozekit.runtime.encoder import Arrays
 
 MOST_ROWS = 2000
 """Of held-out rows."""
@@ -130,7 +129,7 @@ class HeldOutAccuracy:
         )
 
 
-def held_out_accuracy(state: State) -> HeldOutAccuracy | None:
+def held_out_accuracy(state: Arrays) -> HeldOutAccuracy | None:
     """From an estimator's `review_`. None if no labelled row has tested the model."""
     if "guessing" not in state:
         return None
@@ -145,7 +144,7 @@ def held_out_accuracy(state: State) -> HeldOutAccuracy | None:
     return HeldOutAccuracy(accuracy, interval, rows, basis, guessing, is_learnt)
 
 
-def cutoff_state(evidence: Evidence, multi_label: bool, held_out: HeldOut | None = None) -> State:
+def cutoff_state(evidence: Evidence, multi_label: bool, held_out: HeldOut | None = None) -> Arrays:
     """The part of an estimator's `review_` that cutoffs and `accuracy_` are read from."""
     state: dict[str, Any] = evidence.state() | {"multi_label": multi_label}
     if held_out:

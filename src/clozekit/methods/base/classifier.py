@@ -30,10 +30,13 @@ from clozekit.models.backbone import Backbone
 from clozekit.models.hub import model_revision
 from clozekit.models.task import Task
 from clozekit.registry import DEFAULT_MODEL
+from clozekit.runtime.encoder import Arrays
+from clozekit.runtime.manifest import State
 from clozekit.runtime.predictor import Advance, Network, Outputs, Predictor
 from clozekit.runtime.review import Review
 from clozekit.saving.estimator import save
 from clozekit.templates.truncation import one_truncation_report, report_truncation
+from clozekit.text import JsonObject
 
 
 class FittedNetwork(Network, Protocol):
@@ -47,9 +50,9 @@ class FittedNetwork(Network, Protocol):
 
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]: ...
 
-    def describe(self) -> dict[str, Any]: ...
+    def describe(self) -> JsonObject: ...
 
-    def state(self) -> dict[str, Any]: ...
+    def state(self) -> State: ...
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -104,7 +107,7 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
 
     if TYPE_CHECKING:  # Or the dataclass would take it for a setting.
         network_: FittedNetwork = field(init=False)
-        review_: dict[str, NDArray[Any]] = field(init=False)
+        review_: Arrays = field(init=False)
 
     @contextmanager
     def fitting(self, task: Task) -> Iterator[None]:
@@ -255,7 +258,7 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
         if network.verbalizer:
             self.verbalizer_ = network.verbalizer.words
 
-    def restore_network(self, state: dict[str, Any]) -> FittedNetwork:
+    def restore_network(self, state: State) -> FittedNetwork:
         """Rebuild the network whose `state()` was saved, for `clozekit.load`."""
         raise NotImplementedError
 
@@ -277,11 +280,11 @@ class Classifier(Predictor, ClassifierMixin, BaseEstimator):
         return held_out_accuracy(getattr(self, "review_", {}))
 
     @property
-    def prompt_(self) -> dict[str, Any]:
+    def prompt_(self) -> JsonObject:
         return self.network_.describe()
 
     @property
-    def hardware_(self) -> dict[str, Any]:
+    def hardware_(self) -> JsonObject:
         return self.network_.backbones[0].hardware.description()
 
     def __sklearn_is_fitted__(self) -> bool:

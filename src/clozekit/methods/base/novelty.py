@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 
 from clozekit.data.examples import Row
 from clozekit.data.repeats import near_repeat_groups
+from clozekit.labels import Label
 from clozekit.runtime.answers import confidences
+from clozekit.runtime.encoder import Arrays
 from clozekit.runtime.review import Vectors, directions, nearest_distances
 
-Arrays = dict[str, NDArray[Any]]
 Positions = NDArray[np.intp]
 
 GIBBERISH = ("...", "-", "!!", "???", "n/a", "x", "0000", "2021-03-04", "kjhgf", "xkcd qpwo eiru", "aaaaaa")
@@ -161,12 +162,12 @@ def typical_distances(references: References, unseen: Sequence[Vectors] | None =
     return nearest_distances(directions(unseen), references.means)[:, 0]
 
 
-def other_classes(classes: Sequence[Any], multi_label: bool) -> NDArray[np.bool_]:
+def other_classes(classes: Sequence[Label], multi_label: bool) -> NDArray[np.bool_]:
     """Which of the classes is for the rows that belong to none."""
     return np.array([not multi_label and bool(_OTHER.fullmatch(str(label))) for label in classes])
 
 
-def surer_rows(probabilities: NDArray[Any], multi_label: bool) -> NDArray[np.bool_]:
+def surer_rows(probabilities: NDArray[np.floating], multi_label: bool) -> NDArray[np.bool_]:
     """Of rows with no label: those that may stand for the class that they are predicted as."""
     confidence = pd.Series(confidences(probabilities, multi_label))
     return confidence.groupby(probabilities.argmax(1)).rank(pct=True).to_numpy() > 1 - _TYPICAL_SHARE

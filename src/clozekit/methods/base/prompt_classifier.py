@@ -13,6 +13,7 @@ from clozekit.models.networks.cloze import ClozePrompt
 from clozekit.models.networks.prompt import Prompt
 from clozekit.models.objective import Labelled
 from clozekit.models.task import Task
+from clozekit.runtime.manifest import State
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import Verbalizer
 
@@ -62,10 +63,10 @@ class PromptClassifier(TrainedClassifier):
         """
         return ClozePrompt(backbone, pattern, verbalizer)
 
-    def restore_network(self, state: dict[str, Any]) -> FittedNetwork:
+    def restore_network(self, state: State) -> FittedNetwork:
         return self._restore_prompt(state)
 
-    def _restore_prompt(self, state: dict[str, Any]) -> Prompt:
+    def _restore_prompt(self, state: State) -> Prompt:
         prompt = self.make_prompt(state["backbone"], state["pattern"], state["verbalizer"])
         return prompt.load_weights(state["weights"])
 

@@ -15,13 +15,13 @@ from clozekit.data.examples import Row
 from clozekit.data.splits import distinct, independent, stratified_sample
 from clozekit.labels import as_set
 from clozekit.methods.base import accuracy, novelty
-from clozekit.methods.base.accuracy import MOST_ROWS, HeldOut, State
+from clozekit.methods.base.accuracy import MOST_ROWS, HeldOut
 from clozekit.methods.base.novelty import GIBBERISH, References
 from clozekit.models.networks.token_vectors import TokenVectors
 from clozekit.models.task import Task
 from clozekit.runtime.answers import probabilities_from
 from clozekit.runtime.cutoff import Evidence
-from clozekit.runtime.encoder import Floats
+from clozekit.runtime.encoder import Arrays, Floats
 from clozekit.runtime.predictor import Network
 
 _FEWEST_FOR_SHARES = 20
@@ -65,7 +65,7 @@ def fit_review(
     tested: AccuracyTest,
     typical: TypicalRows | None,
     guesses: NDArray[np.float64] | None = None,
-) -> State:
+) -> Arrays:
     """Return the `review_`. With nothing `typical`, rows are judged by their confidence alone.
 
     `guesses` are the model's probabilities for the rows that have no label.
@@ -82,7 +82,7 @@ def fit_review(
     )
 
 
-def _class_counts(task: Task, multi_label: bool, guesses: NDArray[np.float64] | None) -> State:
+def _class_counts(task: Task, multi_label: bool, guesses: NDArray[np.float64] | None) -> Arrays:
     """Return how many rows of a sample had each class, for `topics` to compare later rows with.
 
     Labelled rows are often picked, so the sample is the audit rows or the guesses, if either are enough.
@@ -122,7 +122,7 @@ def gibberish_rows(task: Task) -> list[Row]:
     return [(text,) * len(task.fields) for text in GIBBERISH]
 
 
-def review_by_validation(network: Network, task: Task) -> State:
+def review_by_validation(network: Network, task: Task) -> Arrays:
     """Return a trained prompt's `review_`. It is sure of its own rows, so only held-out rows test it."""
     trained, held_out = task.split_examples()
     labelled_rows = len(trained) + len(held_out or ())

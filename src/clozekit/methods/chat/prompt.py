@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax, logsumexp
@@ -18,9 +17,11 @@ from clozekit.methods.chat.model import Chat, LanguageModel, Message
 from clozekit.models.backbone import Backbone
 from clozekit.progress import bar, log
 from clozekit.runtime.encoder import Floats
+from clozekit.runtime.manifest import State
 from clozekit.runtime.predictor import Advance, Outputs, no_progress
 from clozekit.runtime.review import directions
 from clozekit.templates.template import FIELD_ALIASES, escaped
+from clozekit.text import JsonObject
 
 CONTENT_FREE = ("N/A", "", "[MASK]")
 """The texts that contextual calibration measures a prompt's bias on, as in Zhao et al. 2021."""
@@ -57,7 +58,7 @@ class ChatPrompt:
     embedder: EmbeddingView | None = None
     vectors: Floats | None = None
     """Those of the examples."""
-    search: list[dict[str, Any]] | None = None
+    search: list[JsonObject] | None = None
     """The instructions that were tried, if this one was searched for."""
 
     def read(self, rows: Sequence[Row], advance: Advance = no_progress, with_vectors: bool = True) -> Outputs:
@@ -135,7 +136,7 @@ class ChatPrompt:
     def truncated(self, rows: Sequence[Row]) -> dict[int, int]:
         return {position: self.room for position, row in enumerate(rows) if self._cut(row) != row}
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> JsonObject:
         """The prompt without its examples, which are users' texts."""
         slots = "\n".join(f"{{{name}}}" for name in (*self.columns, "mask"))
         return {
@@ -144,7 +145,7 @@ class ChatPrompt:
             "examples": min(self.n_examples, len(self.examples)) if self.embedder else len(self.context),
         } | ({"search": self.search} if self.search else {})
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {each.name: getattr(self, each.name) for each in fields(self)} | {"model": self.model.state()}
 
     @property

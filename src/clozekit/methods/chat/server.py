@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -23,11 +23,12 @@ from clozekit.models.backbone import Backbone
 from clozekit.progress import log
 from clozekit.runtime.encoder import Floats
 from clozekit.runtime.predictor import Advance, no_progress
+from clozekit.text import JsonObject
 
 if TYPE_CHECKING:
     from openai import OpenAI
 
-Request = dict[str, Any]
+Request = JsonObject
 """The arguments of a chat completion."""
 
 STYLES = ("logprobs", "schema", "reasoning", "plain")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from torch import Tensor
 from clozekit.data.examples import Row
 from clozekit.models.backbone import Backbone, as_floats
 from clozekit.models.networks.prompt import Prompt
+from clozekit.runtime.manifest import State
 from clozekit.runtime.predictor import Advance, Outputs, no_progress
 from clozekit.templates.pattern import Pattern
 from clozekit.templates.verbalizer import Verbalizer
@@ -29,7 +29,7 @@ class Ensemble:
     weights: Sequence[float]
 
     @classmethod
-    def restore(cls, state: dict[str, Any], restore_member: Callable[[dict[str, Any]], Prompt]) -> "Ensemble":
+    def restore(cls, state: State, restore_member: Callable[[State], Prompt]) -> "Ensemble":
         return cls([restore_member(member) for member in state["members"]], state["member_weights"])
 
     def logits(self, rows: Sequence[Row], advance: Advance = no_progress) -> Tensor:

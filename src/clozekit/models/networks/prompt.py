@@ -1,7 +1,7 @@
 """The part of a method that is trained, and that scores the classes."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from clozekit.runtime.networks import OneModel
 from clozekit.runtime.predictor import Advance, Outputs, no_progress
 from clozekit.runtime.tokens import Encoded, Role
 from clozekit.templates.pattern import Pattern
+from clozekit.text import JsonObject
 
 if TYPE_CHECKING:
     from clozekit.templates.verbalizer import Verbalizer
@@ -42,7 +43,7 @@ class Prompt(TrainableNetwork):
         super().__init__(backbone)
         self.pattern, self.verbalizer = pattern, verbalizer
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> JsonObject:
         """The prompt as plain data, for the estimator's `prompt_` and a study's report."""
         description: dict[str, object] = {}
         if self.pattern.template is not None:

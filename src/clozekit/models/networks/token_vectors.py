@@ -1,13 +1,14 @@
 """The static student's network, with what an estimator asks of one. The runtime's `Static` predicts."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
 from clozekit.data.examples import Row
 from clozekit.models.backbone import Backbone
+from clozekit.runtime.manifest import State
 from clozekit.runtime.static import Static
+from clozekit.text import JsonObject
 
 
 class TokenVectors(Static):
@@ -18,10 +19,10 @@ class TokenVectors(Static):
     def backbones(self) -> list[Backbone]:
         return []
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> JsonObject:
         return {}
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """The vectors were rounded to 16 bits in the fit, so storing them that way loses nothing."""
         return {
             "tokenizer": self.tokenizer,

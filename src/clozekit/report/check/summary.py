@@ -1,7 +1,5 @@
 """A check as plain values, which JSON can hold."""
 
-from typing import Any
-
 import pandas as pd
 
 from clozekit.data.repeats import conflicts
@@ -10,8 +8,9 @@ from clozekit.evaluation.adapter import parameters
 from clozekit.evaluation.check import Check
 from clozekit.evaluation.check_file import FileCheck
 from clozekit.report.wording import counted
+from clozekit.text import JsonObject
 
-Summary = dict[str, Any]
+Summary = JsonObject
 _FEW_ROWS = 5
 
 
@@ -44,7 +43,7 @@ def summary(job: FileCheck, result: Check) -> Summary:
     }
 
 
-def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+def records(frame: pd.DataFrame) -> list[JsonObject]:
     """With None for NaN, which JSON lacks."""
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 

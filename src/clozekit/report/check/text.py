@@ -1,13 +1,12 @@
 """What `check` and `evaluate` print."""
 
 from pathlib import Path
-from typing import Any
 
 from clozekit.report.check import wording
 from clozekit.report.check.summary import Summary
 from clozekit.report.check.wording import excerpt, label_text
 from clozekit.report.table import ReportTable, TableCell, as_text
-from clozekit.text import printable
+from clozekit.text import JsonObject, printable
 
 _SHOWN = 10
 _CONFUSIONS_SHOWN = 5
@@ -35,14 +34,14 @@ def check_text(summary: Summary, has_page: bool) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
-def mistakes_text(result: dict[str, Any], numbers: list[int], out: Path | None) -> str:
+def mistakes_text(result: JsonObject, numbers: list[int], out: Path | None) -> str:
     """For `evaluate`. `numbers` holds the row that each example came from."""
     wrong = [each | {"row": numbers[each["position"]]} for each in result["wrong"]]
     rows = _listed_rows(wrong, "confidence", printable(str(out or "--out FILE or --json")))
     return "\n".join([*_confusions(result["confusions"]), "", "Wrong rows, most confident first", *rows])
 
 
-def comparison_text(result: dict[str, Any], numbers: list[int], old: str) -> str:
+def comparison_text(result: JsonObject, numbers: list[int], old: str) -> str:
     """For `evaluate --against`. `numbers` holds the row that each example came from."""
     found = result["against"]
     low, high = found["interval"]
@@ -91,7 +90,7 @@ def _classes(classes: dict[str, dict[str, float]]) -> list[str]:
     return [f"The weakest {_SHOWN} of {len(scored):,} classes", *class_lines(scored)[: 1 + _SHOWN]]
 
 
-def _confusions(confusions: list[dict[str, Any]]) -> list[str]:
+def _confusions(confusions: list[JsonObject]) -> list[str]:
     rows = [
         [f"{each['rows']:>7,}", *(excerpt(cell, _LABEL_WIDTH) for cell in wording.confusion_cells(each))]
         for each in confusions[:_CONFUSIONS_SHOWN]
@@ -125,7 +124,7 @@ def _cutoffs(summary: Summary) -> list[str]:
     return [f"Accuracy against coverage. {wording.on_cutoffs(summary)}", header, *lines] if lines else []
 
 
-def _listed_rows(rows: list[dict[str, Any]], figure: str, where: str) -> list[str]:
+def _listed_rows(rows: list[JsonObject], figure: str, where: str) -> list[str]:
     """The first few, with a line on `where` the others are."""
     cells = [
         [
@@ -140,7 +139,7 @@ def _listed_rows(rows: list[dict[str, Any]], figure: str, where: str) -> list[st
     return [_table(["    Row", figure.capitalize(), "Label", "Prediction", "Text"], cells), *rest]
 
 
-def _both_labels(row: dict[str, Any]) -> list[str]:
+def _both_labels(row: JsonObject) -> list[str]:
     return [excerpt(label_text(row[key]), _LABEL_WIDTH) for key in ("label", "prediction")]
 
 

@@ -8,6 +8,7 @@ from typing import Any, get_args, get_origin
 
 from clozekit.data.examples import digest
 from clozekit.errors import InputError
+from clozekit.text import JsonObject
 
 FORMAT_VERSION = 3
 
@@ -28,7 +29,7 @@ def with_checksum(contents: Mapping[str, object]) -> dict[str, object]:
     return document | {"checksum": digest(document)}
 
 
-def read_document(path: Path) -> tuple[int, dict[str, Any]]:
+def read_document(path: Path) -> tuple[int, JsonObject]:
     """A file's format and contents. Those of format 1 have no checksum, so the caller checks them."""
     try:
         document = json.loads(path.read_bytes())

@@ -8,12 +8,12 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from math import isclose
-from typing import Any
 
 from clozekit.data.examples import digest
 from clozekit.metrics import scores
 from clozekit.study.storage.documents import DamageError, has_type, require
 from clozekit.study.storage.record import Record, unpack
+from clozekit.text import JsonObject
 
 _CLASS_PATHS = {
     "autoprompt": "clozekit.methods.autoprompt:AutoPromptClassifier",
@@ -50,14 +50,14 @@ _CHOICE: dict[str, object] = {
 _WRONG_FIELDS = "a field is missing, unknown or of the wrong type"
 
 
-def record_from(fields: dict[str, Any]) -> Record:
+def record_from(fields: JsonObject) -> Record:
     """The record, with ids in place of class paths. It keeps its key and its variant."""
     require(has_type(fields, _RECORD), _WRONG_FIELDS)
     cell = [fields[name] for name in ("dataset", "model", "method", "k")]
     names = ("estimator", "method_revision", "settings", "model_revision", "precision")
     variant = digest([cell, fields["data_fingerprint"], [fields[name] for name in names]])
     require(fields["key"] == digest([variant, fields["seed"]]), "its key does not match its settings")
-    renamed: dict[str, Any] = {name: _with_ids(fields[name]) for name in ("estimator", "settings")}
+    renamed: JsonObject = {name: _with_ids(fields[name]) for name in ("estimator", "settings")}
     record = Record(**fields | renamed, variant=variant)
     shots = record.k * len(record.classes)
     require(
@@ -76,7 +76,7 @@ def odd_ones_out(records: Collection[Record]) -> list[Record]:
     return [record for record in records if 2 * votes[record.variant, record.task] <= sizes[record.variant]]
 
 
-def check_index(fields: dict[str, Any], stored: Collection[str]) -> None:
+def check_index(fields: JsonObject, stored: Collection[str]) -> None:
     """`stored` are the variants that have runs. One that is listed with a typo would pass for outdated."""
     require(has_type(fields, {"requested": list[str]}), _WRONG_FIELDS)
     for listed in set(fields["requested"]).difference(stored):
@@ -84,7 +84,7 @@ def check_index(fields: dict[str, Any], stored: Collection[str]) -> None:
         require(re.fullmatch("[0-9a-f]{16}", listed) and not is_typo, f"{listed!r} names no runs")
 
 
-def check_choices(fields: dict[str, Any]) -> None:
+def check_choices(fields: JsonObject) -> None:
     require(has_type(fields, {"choices": list}), _WRONG_FIELDS)
     for choice in fields["choices"]:
         require(has_type(choice, _CHOICE) and choice["k"] > 0 and choice["trials"], _WRONG_FIELDS)

@@ -4,14 +4,15 @@ import base64
 import json
 import lzma
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clozekit.data.examples import digest
+from clozekit.io.sources.catalog import Settings
 from clozekit.study.scorers import Scorer, needs_probabilities
 from clozekit.study.storage.documents import with_checksum
+from clozekit.text import JsonObject
 
 INDICES, FLOATS = "<u2", "<f4"
 
@@ -35,7 +36,7 @@ class Record:
     estimator: str
     """The method's id, or for a class that has none, "package.module:Name"."""
     method_revision: int
-    settings: dict[str, Any]
+    settings: Settings
     """All of them, defaults included."""
     model: str
     """The pretrained model that it was planned with, if any. With `method`, it names a column of results."""
@@ -70,14 +71,14 @@ class Record:
     """Each test row's for each class, if the metric needs them. Packed as 32-bit floats."""
     curve: list[dict[str, float]] = field(default_factory=list)
     """Per epoch: "epoch", "train_loss" and, with validation, "validation_loss" and "validation_accuracy"."""
-    prompt: dict[str, Any] = field(default_factory=dict)
+    prompt: JsonObject = field(default_factory=dict)
     """Any of "template" (text), "verbalizer" (class: words), "triggers" (tokens), and for DART
     "template_neighbours" (per vector, [its first token, its nearest words]) and "label_neighbours"
     (class: nearest words)."""
     fit_seconds: float = 0.0
     predict_seconds: float = 0.0
     versions: dict[str, str] = field(default_factory=dict)
-    hardware: dict[str, Any] = field(default_factory=dict)
+    hardware: JsonObject = field(default_factory=dict)
     """Holds "processor", "device" and "threads"."""
 
     @property

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from filelock import BaseFileLock, FileLock
 
@@ -18,6 +17,7 @@ from clozekit.progress import log
 from clozekit.study.storage import format1
 from clozekit.study.storage.documents import DamageError, read_document, with_checksum
 from clozekit.study.storage.record import Record
+from clozekit.text import JsonObject
 
 
 class Store:
@@ -135,7 +135,7 @@ class Store:
     def _requested(self, stored: Iterable[Record]) -> list[str]:
         return self._index_fields(stored).get("requested", [])
 
-    def _index_fields(self, stored: Iterable[Record]) -> dict[str, Any]:
+    def _index_fields(self, stored: Iterable[Record]) -> JsonObject:
         if not self._index.exists():
             return {}
         try:

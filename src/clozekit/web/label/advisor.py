@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from clozekit.data.examples import Examples
 from clozekit.data.inputs import as_rows
 from clozekit.errors import InputError, first_line
 from clozekit.io.sources.sheet import Names
+from clozekit.labels import RowLabel
 from clozekit.web.label.model import Recipe, muted
 from clozekit.web.label.session import Group, Session
 
@@ -213,5 +214,5 @@ def _estimate(result: "Check", skipped: int) -> dict[str, float | str] | None:
     return {"estimate": result.accuracy, "low": low, "high": high, "basis": basis}
 
 
-def _names(labels: Any) -> Names:
+def _names(labels: RowLabel) -> Names:
     return tuple(labels) if isinstance(labels, list | tuple) else (labels,)

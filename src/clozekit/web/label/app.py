@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Body, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -28,7 +28,7 @@ Text = Annotated[str, Body(embed=True)]
 def build_app(session: Session) -> FastAPI:
     app = FastAPI(openapi_url=None)
 
-    def do(action: Callable[..., None], *arguments: Any) -> Response:
+    def do(action: Callable[..., None], *arguments: object) -> Response:
         with session.lock:
             if session.phase != "labelling":
                 raise InputError("The labels cannot change once the model is training.")

@@ -5,14 +5,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from clozekit import atomic
 from clozekit.errors import InputError
+from clozekit.text import JsonObject
 
-Event = dict[str, Any]
+Event = JsonObject
 """Its "do" says what kind of step it is. `answers.py` has the kinds."""
 
 _FIRST_LINE = {"format": "clozekit-labels", "format_version": 2}

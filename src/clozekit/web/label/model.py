@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from clozekit.data.label_inputs import class_texts
+from clozekit.io.sources.catalog import Settings
 from clozekit.labels import matching_class
 from clozekit.progress import log
 from clozekit.web.label.answers import Answers
@@ -19,7 +19,7 @@ from clozekit.web.label.answers import Answers
 
 @dataclass(frozen=True)
 class Recipe:
-    settings: dict[str, Any]
+    settings: Settings
     """Those of `FewShotClassifier`."""
     descriptions: dict[str, str]
     seed: int

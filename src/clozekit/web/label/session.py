@@ -4,13 +4,14 @@ import random
 import threading
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from typing import Any, Literal
+from typing import Literal
 
 from clozekit.data.audit import audit_key, is_audit_turn
 from clozekit.errors import InputError, unknown
 from clozekit.io.sources.sheet import Names, Sheet
 from clozekit.io.table import row_count
 from clozekit.labels import as_set, class_key
+from clozekit.text import JsonObject
 from clozekit.web.label.answers import Answers, checked_name, last_to_undo, renamed, texts_of
 from clozekit.web.label.journal import Event, Journal
 
@@ -202,7 +203,7 @@ class Session:
         if self.current in texts_of(step):
             self.current = None
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> JsonObject:
         """All that the page shows."""
         answers, advice, counts = self.answers, self.advice, self.answers.counts()
         if self.current is None:
@@ -322,7 +323,7 @@ class Session:
                 return f"{'adding' if verb == 'add' else 'removing'} the class {name}"
         return "going back to the skipped texts"
 
-    def _text(self, key: str) -> dict[str, Any]:
+    def _text(self, key: str) -> JsonObject:
         is_audit = self._is_audit_text(key)
         guess = self.guess(key)
         is_predicted = guess and self._shows_prediction(key)
@@ -341,7 +342,7 @@ class Session:
             "explained": {"guess": guess, "words": words},
         }
 
-    def _group(self, group: Group) -> dict[str, Any]:
+    def _group(self, group: Group) -> JsonObject:
         texts = {key: " / ".join(self.sheet.text(key))[:_TYPICAL_CHARACTERS] for key in group.typical}
         return {
             "keywords": group.keywords,
@@ -353,7 +354,7 @@ class Session:
     def _is_audit_text(self, key: str) -> bool:
         return self._is_audit.get(key) or key in self.answers.audited
 
-    def _excerpt(self, key: str) -> dict[str, Any]:
+    def _excerpt(self, key: str) -> JsonObject:
         text = " / ".join(self.sheet.text(key))[:_EXCERPT_CHARACTERS]
         return {"id": key, "text": text, "labels": self.answers.labels[key]}
 

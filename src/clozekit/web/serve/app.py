@@ -22,6 +22,7 @@ from clozekit import __version__
 from clozekit.errors import InputError
 from clozekit.runtime.explain import ExampleIndex
 from clozekit.runtime.predictor import Predictor
+from clozekit.text import JsonObject
 from clozekit.web.serve.batching import Batcher, Job, QueueFullError
 from clozekit.web.serve.bodies import (
     InputsRequest,
@@ -102,7 +103,7 @@ def build_app(
         return {"status": "ok"}
 
     @app.get("/model", dependencies=security)
-    async def describe() -> dict[str, Any]:
+    async def describe() -> JsonObject:
         """The model's classes and text fields, and the server's limits."""
         return {
             "classes": model.classes_.tolist(),
@@ -149,7 +150,7 @@ def _check_function(parameters: Parameters | None, model: Predictor) -> None:
         raise HTTPException(422, f"parameters.function_to_apply: This model's scores come from {own}.")
 
 
-def _responses(limits: Limits) -> dict[int | str, dict[str, Any]]:
+def _responses(limits: Limits) -> dict[int | str, JsonObject]:
     problems = {
         400: "The body cannot be read.",
         401: "The server has a token, and the request lacks it.",
@@ -161,7 +162,7 @@ def _responses(limits: Limits) -> dict[int | str, dict[str, Any]]:
         "model": PredictionsResponse | list[list[Score]],
         "description": "`predictions` for `texts`. For `inputs`, a list of scores for each.",
     }
-    responses: dict[int | str, dict[str, Any]] = {200: answer}
+    responses: dict[int | str, JsonObject] = {200: answer}
     for code, why in problems.items():
         responses[code] = {"model": Problem, "description": why}
     return responses

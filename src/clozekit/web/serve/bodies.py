@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field
 
 from clozekit.runtime.explain import ExampleIndex
 from clozekit.runtime.rows import Row
-from clozekit.text import printable
+from clozekit.text import JsonObject, printable
 from clozekit.web.serve.questions import Explanations, Predictions, Record, Scores
 
 T = TypeVar("T")
@@ -118,10 +118,10 @@ def request_type(width: int, max_texts: int) -> Any:
     )
 
 
-def request_examples(width: int) -> dict[str, dict[str, Any]]:
+def request_examples(width: int) -> dict[str, JsonObject]:
     """The bodies that /docs offers, each of which a model that reads `width` texts in each row answers."""
     text = "The bill came twice."
-    examples: dict[str, Any] = {"texts": {"texts": [text if width == 1 else [text] * width]}}
+    examples: JsonObject = {"texts": {"texts": [text if width == 1 else [text] * width]}}
     if width <= 2:  # Hugging Face's form has no place for a third text.
         examples["inputs"] = {"inputs": [text if width == 1 else {"text": text, "text_pair": text}]}
     return {name: {"value": body} for name, body in examples.items()}

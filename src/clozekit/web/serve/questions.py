@@ -1,7 +1,7 @@
 """What a request asks of the model about each of its rows. Requests with equal questions share a batch."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from clozekit.runtime.answers import Answers
 from clozekit.runtime.explain import ExampleIndex
 from clozekit.runtime.predictor import Predictor
 from clozekit.runtime.rows import Row
+from clozekit.text import JsonObject
 
-Record = dict[str, Any]
+Record = JsonObject
 """A row's "prediction" and "confidence", with whatever else was asked."""
 
 

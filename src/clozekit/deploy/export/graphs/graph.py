@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 import torch
+from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -31,25 +32,25 @@ class Value:
     graph: "Graph"
     name: str
 
-    def op(self, operator: str, *others: Any, **attributes: Any) -> "Value":
+    def op(self, operator: str, *others: "Operand | None", **attributes: Any) -> "Value":
         return self.graph.op(operator, self, *others, **attributes)
 
-    def __add__(self, other: Any) -> "Value":
+    def __add__(self, other: "Operand") -> "Value":
         return self.op("Add", other)
 
-    def __sub__(self, other: Any) -> "Value":
+    def __sub__(self, other: "Operand") -> "Value":
         return self.op("Sub", other)
 
-    def __mul__(self, other: Any) -> "Value":
+    def __mul__(self, other: "Operand") -> "Value":
         return self.op("Mul", other)
 
-    def __truediv__(self, other: Any) -> "Value":
+    def __truediv__(self, other: "Operand") -> "Value":
         return self.op("Div", other)
 
-    def __matmul__(self, other: Any) -> "Value":
+    def __matmul__(self, other: "Operand") -> "Value":
         return self.op("MatMul", other)
 
-    def take(self, indices: Any, axis: int = 0) -> "Value":
+    def take(self, indices: "Operand", axis: int = 0) -> "Value":
         return self.op("Gather", indices, axis=axis)
 
     def reshape(self, *shape: int) -> "Value":
@@ -73,6 +74,10 @@ class Value:
         return self / self.op("ReduceL2", [1]).op("Max", 1e-12)
 
 
+Operand: TypeAlias = Value | Tensor | ArrayLike
+"""An input of a node: a value of the graph, or a constant."""
+
+
 class Graph:
     """Weights are written as they are added, so an export never holds a second copy of a model."""
 
@@ -87,7 +92,7 @@ class Graph:
         self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
         return Value(self, name)
 
-    def constant(self, values: Any) -> Value:
+    def constant(self, values: Tensor | ArrayLike) -> Value:
         """Python's floats become 32 bits, and its ints 64."""
         array = values.detach().cpu().numpy() if isinstance(values, Tensor) else np.asarray(values)
         array = array.astype(np.float32) if array.dtype == np.float64 else array
@@ -98,7 +103,7 @@ class Graph:
         )
         return Value(self, name)
 
-    def op(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
+    def op(self, operator: str, *inputs: Operand | None, **attributes: Any) -> Value:
         """An input that is no `Value` becomes a constant. None leaves an optional one out."""
         names = [
             "" if each is None else (each if isinstance(each, Value) else self.constant(each)).name

@@ -1,12 +1,11 @@
 """From token vectors to a sentence embedding, as `blend/views/pooling.py` has it."""
 
-from typing import Any
-
 import numpy as np
 
 from clozekit.blend.views.pooling import ACTIVATIONS
 from clozekit.deploy.export.graphs.encoder import EncoderGraph
 from clozekit.deploy.export.graphs.graph import Value, applied, linear
+from clozekit.runtime.manifest import State
 
 
 def pooled(encoder: EncoderGraph, states: Value, modes: list[str], skipped: int = 0) -> Value:
@@ -35,7 +34,7 @@ def pooled(encoder: EncoderGraph, states: Value, modes: list[str], skipped: int 
     return encoder.graph.concat([pooling[mode]() for mode in modes])
 
 
-def through_layer(layer: dict[str, Any], vectors: Value) -> Value:
+def through_layer(layer: State, vectors: Value) -> Value:
     if layer["kind"] == "normalize":
         return vectors.normalised()
     if layer["kind"] == "truncate":
