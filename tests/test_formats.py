@@ -11,7 +11,7 @@ import clozekit
 from clozekit.data.examples import digest
 from clozekit.io.sources.sheet import read_sheet
 from clozekit.io.table import ReadOptions
-from clozekit.web.label.answers import Answers
+from clozekit.web.label.answers import SheetAnswers
 from clozekit.web.label.journal import Journal
 
 SAMPLES = Path(__file__).parent / "formats"
@@ -75,6 +75,6 @@ def test_a_default_model_of_format_2_says_which_models_it_has(tmp_path):
 
 def test_a_journal_of_format_1_gives_its_answers():
     sheet = read_sheet(SAMPLES / "labels-1/sheet.csv", ReadOptions())
-    answers = Answers(sheet, ["good"], Journal(SAMPLES / "labels-1/out.csv.journal").events)
+    answers = SheetAnswers(sheet, ["good"], Journal(SAMPLES / "labels-1/out.csv.journal").events)
     assert (answers.classes, answers.by_row()) == (["good", "bad"], {2: ("good",), 3: ("bad",)})
     assert list(map(sheet.text, answers.skipped)) == [("the music",)]

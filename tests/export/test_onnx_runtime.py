@@ -45,7 +45,7 @@ def int8_errors(tmp_path):
         graph, kernels = Graph(tmp_path / "layer.onnx"), Int8Kernels()
         kernels._sample_inputs = {layer: inputs}
         graph.save({"y": kernels.linears(graph.input("x", np.float32, "rows", inputs.shape[1]), layer)[0]})
-        found = graphs.Session(tmp_path / "layer.onnx", 1).run({"x": inputs.numpy()})["y"]
+        found = graphs.OnnxSession(tmp_path / "layer.onnx", 1).run({"x": inputs.numpy()})["y"]
         return found - layer(inputs).numpy()
 
     return int8_errors
@@ -138,5 +138,5 @@ def test_threads_keep_within_a_containers_cores(deployed, monkeypatch, tmp_path,
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores)))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    session = graphs.Session(deployed / "model/view_0.onnx", None)
+    session = graphs.OnnxSession(deployed / "model/view_0.onnx", None)
     assert session._session.get_session_options().intra_op_num_threads == expected

@@ -8,7 +8,7 @@ import transformers
 import clozekit
 import tiny
 from clozekit import InputError
-from clozekit.methods.lmbff import Pool, generate_templates
+from clozekit.methods.lmbff import DemonstrationPool, generate_templates
 from clozekit.templates.pattern import Pattern
 
 TEXTS, LABELS = tiny.reviews(16)
@@ -53,7 +53,9 @@ def test_demonstrations_come_from_the_nearer_half():
             angles = torch.tensor([float(text) / 10 for (text,) in rows])
             return torch.stack([angles.cos(), angles.sin()], dim=1).numpy()
 
-    pool = Pool.of([(str(n),) for n in range(8)], torch.tensor([0, 1] * 4), OnACircle(), draws=50)
+    pool = DemonstrationPool.of(
+        [(str(n),) for n in range(8)], torch.tensor([0, 1] * 4), OnACircle(), draws=50
+    )
     [query] = pool.queries(Pattern(tiny.byte_tokenizer(), ["text"], 64, tiny.TEMPLATE), [("9",)])
     assert [set(column) for column in pool.choose(query, pool.draws).T] == [{4, 6}, {5, 7}]
 

@@ -52,7 +52,7 @@ def label(
     from dataclasses import replace
 
     from clozekit.web.label.model import Recipe
-    from clozekit.web.label.server import Job, label_sheet
+    from clozekit.web.label.server import LabellingJob, label_sheet
 
     def announce(address: str) -> None:
         print(f"Label at {address} (Ctrl-C stops)", flush=True)
@@ -66,7 +66,7 @@ def label(
     )
     folder = save or out.with_name(f"{Path(out.name.removesuffix('.gz')).stem}-model")
     recipe = Recipe(given, o.parse_descriptions(describe), seed)
-    job = Job(
+    job = LabellingJob(
         data, replace(options, classes=classes), out, folder, recipe, verbatim, relabel, save is not None
     )
     print(*label_sheet(job, port, announce), sep="\n")

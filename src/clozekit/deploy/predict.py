@@ -24,6 +24,7 @@ from clozekit.io.sources.reading import log_notices, read_examples
 from clozekit.io.table import Cell, Cells, ReadOptions, Table, chunks, non_blank, sample
 from clozekit.io.writing import check_target, holds_lists, prepared_for, write_table
 from clozekit.progress import bar, log
+from clozekit.registry import Estimator
 from clozekit.runtime.answers import Answers
 from clozekit.runtime.cutoff import check_target as check_accuracy
 from clozekit.runtime.explain import ExampleIndex
@@ -109,7 +110,7 @@ class Source:
                 yield usable
 
 
-def records(model: Any, request: Request, rows: list[Row]) -> Records:
+def records(model: Estimator, request: Request, rows: list[Row]) -> Records:
     if request.explain:
         return model.explanations(rows, request.target_accuracy, request.strict, request.index)
     if request.target_accuracy is None:
@@ -146,7 +147,7 @@ def _holds_corrections(target: Path, source: Table) -> bool:
     return False
 
 
-def prepared(request: Request, model: Any, options: ReadOptions) -> Request:
+def prepared(request: Request, model: Estimator, options: ReadOptions) -> Request:
     """Say what to expect of the request's cutoff, and return it with its examples read."""
     if request.target_accuracy is not None:
         log.info("%s", model.review_cutoff(request.target_accuracy, request.strict).message)

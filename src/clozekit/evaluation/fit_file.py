@@ -104,7 +104,7 @@ def fit_and_save(
             rows = len(split.train) + len(split.validation)
         elif labelled := data.examples:
             unlabelled = unlabelled_texts(data, source) if takes_unlabelled(estimator) else None
-            extra = {} if unlabelled is None else {"unlabelled": unlabelled}
+            extra: dict[str, object] = {} if unlabelled is None else {"unlabelled": unlabelled}
             if has_fit_parameter(estimator, "audit"):
                 extra["audit"] = labelled.audit
             estimator.fit(labelled.frame(), labels_for(labelled, estimator, list(labelled.counts())), **extra)

@@ -33,7 +33,7 @@ class NoCorrectionsError(InputError):
 
 
 @dataclass(frozen=True)
-class Prediction:
+class SheetPrediction:
     label: RowLabel
     confidence: float | None
     needs_review: bool
@@ -41,7 +41,7 @@ class Prediction:
     words: list[str]
 
 
-def read_predictions(table: Table, options: ReadOptions) -> dict[int, Prediction]:
+def read_predictions(table: Table, options: ReadOptions) -> dict[int, SheetPrediction]:
     """Return by row number the predictions of the last model that wrote any. Most sheets have none."""
     if not (written := prediction_columns(table.header)) or "confidence" not in written[-1]:
         return {}
@@ -63,11 +63,11 @@ def read_predictions(table: Table, options: ReadOptions) -> dict[int, Prediction
     )
     labels = dict(zip(map(repr, kept), read, strict=True))
 
-    def prediction(label: object, row: dict[str, Cell]) -> Prediction:
+    def prediction(label: object, row: dict[str, Cell]) -> SheetPrediction:
         words = row.get("words") or []
         words = words if isinstance(words, list) else as_string(words).split(", ")
         needs_review = as_flag(row.get("needs_review")) is not False
-        return Prediction(label, _share(row["confidence"]), needs_review, words)
+        return SheetPrediction(label, _share(row["confidence"]), needs_review, words)
 
     return {number: prediction(labels[repr(cells[number])], rows[number]) for number in numbers}
 

@@ -214,7 +214,7 @@ class InContextClassifier(Classifier):
         target_accuracy: float | None = None,
         strict: bool = False,
         examples: ExampleIndex | None = None,
-    ) -> list[dict[str, Any]]:
+    ) -> list[JsonObject]:
         rows = self._rows_to_predict(X)
         with self.announced(len(rows), explains=True):
             return super().explanations(rows, target_accuracy, strict, examples)

@@ -66,7 +66,7 @@ class Query(Encoded):
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class DemonstrationPool:
     """The training rows, from which demonstrations are drawn."""
 
     rows: list[Row]
@@ -78,7 +78,9 @@ class Pool:
     answer is the same every time, and in any batch."""
 
     @classmethod
-    def of(cls, rows: list[Row], targets: Tensor, embedder: Embedder | None, draws: int) -> "Pool":
+    def of(
+        cls, rows: list[Row], targets: Tensor, embedder: Embedder | None, draws: int
+    ) -> "DemonstrationPool":
         vectors = _embedded(embedder, rows) if embedder else None
         return cls(rows, targets.numpy(), embedder, vectors, torch.rand(draws, len(rows)).numpy())
 
@@ -118,12 +120,14 @@ class Pool:
 
 
 class DemonstratedPrompt(ClozePrompt):
-    """It trains and infers on rows from `Pool.queries`, to which it adds the demonstrations itself."""
+    """It trains and infers on rows from `DemonstrationPool.queries`, and adds the demonstrations itself."""
 
     holds_texts = True
     """So that the model card warns of it."""
 
-    def __init__(self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer, pool: Pool) -> None:
+    def __init__(
+        self, backbone: Backbone, pattern: Pattern, verbalizer: Verbalizer, pool: DemonstrationPool
+    ) -> None:
         super().__init__(backbone, pattern, verbalizer)
         self.pool = pool
         self.demonstrations = [
@@ -352,7 +356,7 @@ class Candidate(NamedTuple):
     words: LabelWords
 
 
-class Trial(NamedTuple):
+class TrialFit(NamedTuple):
     candidate: Candidate
     prompt: ClozePrompt
     curve: Curve
@@ -365,20 +369,20 @@ class Trials:
     task: Task
     model: str | os.PathLike[str]
     schedule: Schedule
-    pool: Pool | None
+    pool: DemonstrationPool | None
     """None for prompts with no demonstrations."""
 
-    def best(self, candidates: Sequence[Candidate]) -> Trial:
+    def best(self, candidates: Sequence[Candidate]) -> TrialFit:
         """Only the best model so far stays in memory."""
         if len(candidates) > 1 and not self.task.split_examples()[1]:
             log.warning("With no rows to validate on, the search's first prompt is taken untried.")
             candidates = candidates[:1]
         return min(map(self._run, candidates), key=lambda trial: trial.rank)
 
-    def ranked(self, candidates: Sequence[Candidate]) -> list[Trial]:
+    def ranked(self, candidates: Sequence[Candidate]) -> list[TrialFit]:
         return sorted(map(self._run, candidates), key=lambda trial: trial.rank)
 
-    def _run(self, candidate: Candidate) -> Trial:
+    def _run(self, candidate: Candidate) -> TrialFit:
         backbone = self.task.load(self.model)
         pattern = replace(self.task, template=candidate.template).pattern(backbone)
         parts = backbone, pattern, Verbalizer.from_words(candidate.words, pattern)
@@ -387,7 +391,7 @@ class Trials:
         held_out = self._labelled(validation, pattern) if validation else None
         curve = train(prompt, self._labelled(examples, pattern), held_out, self.schedule)
         rank = CRITERIA[self.schedule.select_by](validate(prompt, held_out)) if held_out else ()
-        return Trial(candidate, prompt, curve, rank)
+        return TrialFit(candidate, prompt, curve, rank)
 
     def _labelled(self, examples: Examples, pattern: Pattern) -> Labelled:
         labelled = self.task.labelled(examples, pattern)
@@ -512,15 +516,19 @@ class LMBFFClassifier(PromptClassifier):
 
     def _restore_prompt(self, state: State) -> Prompt:
         parts = state["backbone"], state["pattern"], state["verbalizer"]
-        prompt = DemonstratedPrompt(*parts, Pool(**state["pool"])) if "pool" in state else ClozePrompt(*parts)
+        prompt = (
+            DemonstratedPrompt(*parts, DemonstrationPool(**state["pool"]))
+            if "pool" in state
+            else ClozePrompt(*parts)
+        )
         return prompt.eval()
 
-    def _pool(self, task: Task) -> Pool | None:
+    def _pool(self, task: Task) -> DemonstrationPool | None:
         if not self.demonstrations:
             return None
         examples = task.split_examples()[0]
         embedder = EmbeddingView(self.embedder).fit(task) if self.embedder else None
-        return Pool.of(examples.rows, task.targets(examples), embedder, int(self.n_draws))
+        return DemonstrationPool.of(examples.rows, task.targets(examples), embedder, int(self.n_draws))
 
     def _label_words(self, task: Task) -> list[LabelWords]:
         """Return the label words to try. Where the classes' names are only codes, words are searched for."""

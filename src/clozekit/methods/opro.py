@@ -40,22 +40,22 @@ Write a new instruction that differs from these, and gives a higher accuracy. Sa
 {labels}. Reply with the instruction alone, in one or two sentences."""
 
 
-class Score(NamedTuple):
+class PromptScore(NamedTuple):
     """The greater is the better: loss breaks ties in accuracy."""
 
     accuracy: float
     negative_loss: float
 
     @classmethod
-    def of(cls, logits: Floats, targets: Sequence[int]) -> "Score":
+    def of(cls, logits: Floats, targets: Sequence[int]) -> "PromptScore":
         scores, gold = torch.tensor(logits), torch.tensor(targets)
         return cls((scores.argmax(1) == gold).double().mean().item(), -F.cross_entropy(scores, gold).item())
 
 
-class Trial(NamedTuple):
+class TriedPrompt(NamedTuple):
     prompt: ChatPrompt
     round: int
-    score: Score
+    score: PromptScore
     """On the training rows."""
 
 
@@ -117,7 +117,8 @@ class InstructionSearchClassifier(InContextClassifier):
         if held_out:
             targets = task.targets(held_out).tolist()
             scores = {
-                each.prompt: Score.of(each.prompt.read(held_out.rows).logits, targets) for each in finalists
+                each.prompt: PromptScore.of(each.prompt.read(held_out.rows).logits, targets)
+                for each in finalists
             }
         else:
             log.warning("No row was held out, so the training rows choose the instruction.")
@@ -142,12 +143,12 @@ class InstructionSearchClassifier(InContextClassifier):
         on_training_rows = (1 + proposals) * prompt.most_chats(sample)
         return proposals + on_training_rows + (2 + min(_FINALISTS, proposals)) * prompt.most_chats(tested)
 
-    def _search(self, written: ChatPrompt, sample: list[Example]) -> list[Trial]:
+    def _search(self, written: ChatPrompt, sample: list[Example]) -> list[TriedPrompt]:
         """Return a trial of each different instruction, beginning with the written one."""
 
-        def trial(prompt: ChatPrompt, turn: int) -> Trial:
+        def trial(prompt: ChatPrompt, turn: int) -> TriedPrompt:
             fitted, logits = prompt.fitted_on(sample)
-            return Trial(fitted, turn, Score.of(logits, [target for _, target in sample]))
+            return TriedPrompt(fitted, turn, PromptScore.of(logits, [target for _, target in sample]))
 
         trials = {written.instruction: trial(written, 0)}
         with bar("Searching for an instruction", self.search_rounds) as advance:
@@ -163,7 +164,7 @@ class InstructionSearchClassifier(InContextClassifier):
         return list(trials.values())
 
 
-def _request(trials: list[Trial], sample: list[Example]) -> Chat:
+def _request(trials: list[TriedPrompt], sample: list[Example]) -> Chat:
     """Return OPRO's meta-prompt, with as many instructions and examples as fit."""
     prompt, ranked = trials[0].prompt, sorted(trials, key=lambda trial: trial.score)
     scored = [

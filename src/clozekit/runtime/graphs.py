@@ -39,7 +39,7 @@ def int8_can_overflow() -> bool:
     return platform.machine() in ("x86_64", "AMD64") and {b"avx_vnni", b"avx512_vnni"}.isdisjoint(features)
 
 
-class Session:
+class OnnxSession:
     """One graph. Several threads may call it at once."""
 
     def __init__(self, path: Path, threads: int | None) -> None:
@@ -69,7 +69,7 @@ class Session:
         return dict(zip(self._outputs, values, strict=True))
 
 
-class OnnxEncoder(Session):
+class OnnxEncoder(OnnxSession):
     """The `Encoder` of an export."""
 
     def __call__(self, windows: Sequence[Encoded]) -> dict[str, Floats]:

@@ -8,11 +8,11 @@ import numpy as np
 from clozekit.errors import InputError
 from clozekit.runtime.cutoff import Basis, Evidence, expected_accuracies
 from clozekit.runtime.encoder import Arrays, Floats
-from clozekit.runtime.graphs import Session, import_onnxruntime, int8_can_overflow
+from clozekit.runtime.graphs import OnnxSession, import_onnxruntime, int8_can_overflow
 from clozekit.runtime.manifest import Manifest
 
 
-class GraphHead(Session):
+class GraphHead(OnnxSession):
     """The default method's head, which an export of format 1 holds as a graph."""
 
     def __call__(self, views: Sequence[Floats]) -> Floats:

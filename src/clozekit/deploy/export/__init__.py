@@ -17,7 +17,7 @@ from clozekit.saving.manifest import read_manifest
 
 if TYPE_CHECKING:
     from clozekit.data.inputs import Texts
-    from clozekit.deploy.export.writing import Comparison
+    from clozekit.deploy.export.writing import ExportComparison
 
 PRECISIONS = ("fp32", "int8")
 
@@ -27,7 +27,7 @@ def export(
     folder: str | os.PathLike[str],
     precision: str = "fp32",
     texts: "Texts | None" = None,
-) -> "Comparison":
+) -> "ExportComparison":
     """Write a folder that predicts and serves with neither clozekit nor torch.
 
     It is first compared with the original on sample texts, long and odd ones among them. If the two differ
@@ -72,7 +72,7 @@ def export_saved(
     source: str | None,
     options: ReadOptions,
     load: Callable[[], Estimator],
-) -> "Comparison":
+) -> "ExportComparison":
     """Loading is slow, so `load` is called only once `folder` and any texts have been checked."""
     manifest, rows = read_manifest(saved), None
     _check(folder, precision)

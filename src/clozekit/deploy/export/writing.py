@@ -39,7 +39,7 @@ _MOST_IN_INT8 = 0.05
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ExportComparison:
     """How an export's answers compare with those of the original in fp32."""
 
     rows: int
@@ -65,7 +65,7 @@ def in_fp32(classifier: Classifier) -> Classifier:
     return copy.deepcopy(classifier, stand_ins)
 
 
-def compare(original: Classifier, exported: ExportedModel, rows: list[Row]) -> Comparison:
+def compare(original: Classifier, exported: ExportedModel, rows: list[Row]) -> ExportComparison:
     """Raises `InputError` if they differ by more than rounding explains."""
     parts = []
     with progress.bar("Comparing with the original", len(rows)) as advance:
@@ -77,7 +77,7 @@ def compare(original: Classifier, exported: ExportedModel, rows: list[Row]) -> C
     else:
         _require("a probability", in_probabilities.max(), _MOST_IN_FP32, DISTIL)
         _require("a vector that novelty is judged by", in_vectors.max(), _MOST_IN_FP32, DISTIL)
-    return Comparison(len(rows), float(in_probabilities.max()), float(are_same.mean()))
+    return ExportComparison(len(rows), float(in_probabilities.max()), float(are_same.mean()))
 
 
 def _differences(
@@ -105,7 +105,9 @@ def _require(what: str, difference: float, most: float, advice: str) -> None:
         )
 
 
-def write_export(classifier: Classifier, folder: Path, precision: str, texts: Texts | None) -> Comparison:
+def write_export(
+    classifier: Classifier, folder: Path, precision: str, texts: Texts | None
+) -> ExportComparison:
     check_supported(classifier)
     rows = sample_rows(len(classifier.fields_))
     if texts is not None:

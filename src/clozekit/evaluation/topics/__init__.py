@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from math import log
 from numbers import Integral
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd

@@ -286,7 +286,7 @@ def _stored(sheet: "WriteOnlyWorksheet", cell: object, number: int, position: in
     return WriteOnlyCell(sheet, Translator(formula, f"A{number}").translate_formula(f"A{position}"))
 
 
-def _cell(sheet: "WriteOnlyWorksheet", value: Any) -> Cell | None:
+def _cell(sheet: "WriteOnlyWorksheet", value: Any) -> Any:
     if isinstance(value, Cell):
         return value
     is_time = isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None

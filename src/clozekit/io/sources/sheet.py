@@ -16,7 +16,7 @@ from clozekit.io.layout.label_columns import columns_of_classes
 from clozekit.io.layout.names import AUDIT_COLUMN, AUDIT_MARK, name_key
 from clozekit.io.layout.texts import Texts
 from clozekit.io.nested import flattened
-from clozekit.io.predicted import Prediction, read_predictions, typed_over
+from clozekit.io.predicted import SheetPrediction, read_predictions, typed_over
 from clozekit.io.sources.reading import log_notices, read_file
 from clozekit.io.table import ReadOptions, Table, is_blank, non_blank
 from clozekit.io.writing import holds_lists
@@ -42,7 +42,7 @@ class Sheet:
     classes: dict[str, Label]
     """The file's classes by name. They may be numbers."""
     audit_column: int | None = None
-    predictions: dict[int, Prediction] = field(default_factory=dict)
+    predictions: dict[int, SheetPrediction] = field(default_factory=dict)
     """By row number, in a file that `predict` wrote."""
 
     @cached_property

@@ -31,7 +31,7 @@ Copies = tuple[Names | None, ...]
 """The labels of each row that has a text. None is a blank cell."""
 
 
-class Answers:
+class SheetAnswers:
     def __init__(self, sheet: Sheet, named: Iterable[str], events: Iterable[Event]) -> None:
         self.sheet, self.steps = sheet, standing_steps(events)
         self._classes: dict[str, str] = {}

@@ -14,7 +14,7 @@ from itertools import chain
 from clozekit.io.sources.sheet import Names, Sheet
 from clozekit.labels import class_key
 from clozekit.text import without_formula
-from clozekit.web.label.answers import Answers, Copies, copies_in, from_json, renamed, standing_steps
+from clozekit.web.label.answers import Copies, SheetAnswers, copies_in, from_json, renamed, standing_steps
 from clozekit.web.label.journal import Event
 
 _CHANGE_COST = -math.log(0.1)
@@ -77,7 +77,9 @@ def base_of(saved: Mapping[str, Copies], source: Sheet, events: Sequence[Event])
     return Version(_copies_at(events, best + 1), events[best]["events"], best)
 
 
-def edits(saved: Mapping[str, Copies], base: Version, answers: Answers, events: Sequence[Event]) -> Event:
+def edits(
+    saved: Mapping[str, Copies], base: Version, answers: SheetAnswers, events: Sequence[Event]
+) -> Event:
     """The step that takes in what was typed since `base`. `answers.py` has its keys."""
     renames = _unseen_renames(base, answers, events)
 
@@ -125,7 +127,7 @@ def differing(saved: Mapping[str, Copies], other: Mapping[str, Copies]) -> set[s
     return {key for key in shared if _labelled(saved[key]).keys() != _labelled(other[key]).keys()}
 
 
-def _unseen_renames(base: Version, answers: Answers, events: Sequence[Event]) -> list[tuple[str, str]]:
+def _unseen_renames(base: Version, answers: SheetAnswers, events: Sequence[Event]) -> list[tuple[str, str]]:
     """Those since `base`, and earlier ones that it does not show, because no row of it had the class."""
     shown = {name for copies in base.copies.values() for labels in copies for name in labels or ()}
     earlier: dict[str, str] = {}

@@ -14,7 +14,7 @@ from clozekit.data.label_inputs import class_texts
 from clozekit.io.sources.catalog import Settings
 from clozekit.labels import matching_class
 from clozekit.progress import log
-from clozekit.web.label.answers import Answers
+from clozekit.web.label.answers import SheetAnswers
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Recipe:
     descriptions: dict[str, str]
     seed: int
 
-    def named_classes(self, answers: Answers) -> dict[str, str | None] | None:
+    def named_classes(self, answers: SheetAnswers) -> dict[str, str | None] | None:
         """An estimator's `labels`. None if the names would tell a model nothing."""
         first_names = matching_class(self.descriptions, answers.names_now)
         described = {
@@ -36,7 +36,9 @@ class Recipe:
         classes = {name: described.get(name) for name in kept}
         return classes if len(classes) > 1 and class_texts(list(classes), list(classes.values())) else None
 
-    def fit_and_save(self, answers: Answers, labelled: Path, worksheet: str | None, folder: Path) -> None:
+    def fit_and_save(
+        self, answers: SheetAnswers, labelled: Path, worksheet: str | None, folder: Path
+    ) -> None:
         """As `clozekit fit` would, on the file that was written."""
         from clozekit.blend.views.reuse import reusing_features
         from clozekit.evaluation.fit_file import fit_and_save

@@ -18,7 +18,7 @@ from clozekit.io.sources.sheet import Names, Sheet
 from clozekit.io.table import row_count
 from clozekit.io.writing import prepared_for, write_table
 from clozekit.web.label import merge
-from clozekit.web.label.answers import Answers, Copies, copies_in
+from clozekit.web.label.answers import Copies, SheetAnswers, copies_in
 from clozekit.web.label.journal import Event
 from clozekit.web.label.model import muted
 from clozekit.web.label.saved_file import SavedFile
@@ -76,7 +76,7 @@ def _last_note(session: Session) -> Event:
         events = session.journal.events
         last = next((event for event in reversed(events) if "checksum" in event), {})
         if last and "changes" not in last:  # Format 1 has only the steps that led to a version.
-            written = Answers(session.sheet, session.named, events[: last["events"]]).copies
+            written = SheetAnswers(session.sheet, session.named, events[: last["events"]]).copies
             session.journal.append(last | {"changes": written})
         return last
 

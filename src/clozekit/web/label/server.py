@@ -42,7 +42,7 @@ _FAREWELL_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Job:
+class LabellingJob:
     source: Path
     options: ReadOptions
     out: Path
@@ -58,7 +58,7 @@ class Job:
         return write_output(session, self.out, self.verbatim, self.options.encoding)
 
 
-def label_sheet(job: Job, port: int, announce: Callable[[str], None]) -> list[str]:
+def label_sheet(job: LabellingJob, port: int, announce: Callable[[str], None]) -> list[str]:
     """Serve the page until the user finishes or interrupts, and return the lines that sum it up."""
     check_target(job.out, job.source)
     replaceable_files(job.model_folder)
@@ -81,7 +81,7 @@ def label_sheet(job: Job, port: int, announce: Callable[[str], None]) -> list[st
     return session.summary or [f"{_progress(job, session)} The same command resumes."]
 
 
-def _open_session(job: Job, journal: Journal) -> Session:
+def _open_session(job: LabellingJob, journal: Journal) -> Session:
     """The classes, --label and --multi-label are remembered, so they need to be given only once."""
     last = next((event for event in reversed(journal.events) if event["do"] == "open"), {})
     named = [checked_name(str(name)) for name in job.options.classes or last.get("classes", ())]
@@ -116,7 +116,7 @@ def _open_session(job: Job, journal: Journal) -> Session:
     return session
 
 
-def _report_changed_input(job: Job, journal: Journal, texts: set[str]) -> None:
+def _report_changed_input(job: LabellingJob, journal: Journal, texts: set[str]) -> None:
     answered = {key for step in standing_steps(journal.events) for key in step.get("labels", ())}
     if answered and answered.isdisjoint(texts):
         raise InputError(
@@ -129,7 +129,7 @@ def _report_changed_input(job: Job, journal: Journal, texts: set[str]) -> None:
     log.warning(notice)
 
 
-def _follow_answers(job: Job, session: Session, check_advisor: Callable[[], None]) -> None:
+def _follow_answers(job: LabellingJob, session: Session, check_advisor: Callable[[], None]) -> None:
     """Keep the output up to date until the user finishes. The journal has the answers if that fails."""
     written, due = None, 0.0
     stamp, changed_at = _stamp(job.out), None
@@ -164,7 +164,7 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     return status.st_mtime_ns, status.st_size
 
 
-def _train(job: Job, session: Session) -> None:
+def _train(job: LabellingJob, session: Session) -> None:
     """If it fails, the page says why and labelling goes on."""
     try:
         worksheet = job.write_output(session)
@@ -179,7 +179,7 @@ def _train(job: Job, session: Session) -> None:
     session.phase = "done"
 
 
-def _next_steps(job: Job, session: Session, worksheet: str | None) -> list[str]:
+def _next_steps(job: LabellingJob, session: Session, worksheet: str | None) -> list[str]:
     if not session.trains:
         return [
             _progress(job, session),
@@ -205,7 +205,7 @@ def _next_steps(job: Job, session: Session, worksheet: str | None) -> list[str]:
     ]
 
 
-def _progress(job: Job, session: Session) -> str:
+def _progress(job: LabellingJob, session: Session) -> str:
     if progress := session.queue_progress():
         return f"{progress}. The labels are in {job.out}."
     return f"{len(session.answers.labels):,} of {len(session.order):,} texts are labelled in {job.out}."

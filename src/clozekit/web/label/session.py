@@ -12,7 +12,7 @@ from clozekit.io.sources.sheet import Names, Sheet
 from clozekit.io.table import row_count
 from clozekit.labels import as_set, class_key
 from clozekit.text import JsonObject
-from clozekit.web.label.answers import Answers, checked_name, last_to_undo, renamed, texts_of
+from clozekit.web.label.answers import SheetAnswers, checked_name, last_to_undo, renamed, texts_of
 from clozekit.web.label.journal import Event, Journal
 
 _RECENT = 6
@@ -59,7 +59,7 @@ class Session:
     ) -> None:
         """A review trains no model unless it `may_train`: its sheet lacks the labels that came before."""
         self.sheet, self.journal, self.named = sheet, journal, named
-        self.answers = Answers(sheet, named, journal.events)
+        self.answers = SheetAnswers(sheet, named, journal.events)
         self.order = random.Random(seed).sample(list(sheet.first_rows), len(sheet.first_rows))
         """The order without advice. It is shuffled because a file is often sorted."""
         self.predictions = {sheet.ids[number]: each for number, each in sheet.predictions.items()}
@@ -175,7 +175,7 @@ class Session:
             raise InputError("There is nothing to undo.")
         step, classes = self.answers.steps[place], len(self.answers.classes)
         self.journal.append({"do": "undo"})
-        self.answers = Answers(self.sheet, self.named, self.journal.events)
+        self.answers = SheetAnswers(self.sheet, self.named, self.journal.events)
         self.revision += 1
         self._undone = self._described(step)
         if step["do"] == "rename" and len(self.answers.classes) == classes:

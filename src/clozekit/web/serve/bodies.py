@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field
 from clozekit.runtime.explain import ExampleIndex
 from clozekit.runtime.rows import Row
 from clozekit.text import JsonObject, printable
-from clozekit.web.serve.questions import Explanations, Predictions, Record, Scores
+from clozekit.web.serve.questions import ExplanationsQuestion, PredictionsQuestion, Record, ScoresQuestion
 
 T = TypeVar("T")
 _BRANCHES = ("<first>", "<second>")
@@ -56,10 +56,10 @@ class TextsRequest(_Strict, Generic[T]):
             raise ValueError(f"There are {len(self.rows())} texts, but {len(self.ids)} ids")
         return self
 
-    def question(self, examples: ExampleIndex | None) -> Predictions:
+    def question(self, examples: ExampleIndex | None) -> PredictionsQuestion:
         if self.explain:
-            return Explanations(self.target_accuracy, self.strict, examples)
-        return Predictions(self.target_accuracy, self.strict)
+            return ExplanationsQuestion(self.target_accuracy, self.strict, examples)
+        return PredictionsQuestion(self.target_accuracy, self.strict)
 
     def response(self, records: list[Record]) -> dict[str, list[Record]]:
         if not self.explain:  # The reason was then only for the metrics.
@@ -94,8 +94,8 @@ class InputsRequest(_Strict, Generic[T]):
     parameters: Parameters | None = None
     options: dict[str, Any] | None = Field(None, description="Older clients send this. It has no effect.")
 
-    def question(self, examples: ExampleIndex | None) -> Scores:
-        return Scores(self.parameters.top_k if self.parameters else None)
+    def question(self, examples: ExampleIndex | None) -> ScoresQuestion:
+        return ScoresQuestion(self.parameters.top_k if self.parameters else None)
 
     def response(self, records: list[Record]) -> list[list[Record]]:
         return [each["scores"] for each in records]

@@ -21,7 +21,7 @@ class Question(Protocol):
 
 
 @dataclass(frozen=True)
-class Predictions:
+class PredictionsQuestion:
     """With a target, it adds whether each row needs review, and the "reason"."""
 
     target_accuracy: float | None = None
@@ -35,7 +35,7 @@ class Predictions:
 
 
 @dataclass(frozen=True)
-class Explanations(Predictions):
+class ExplanationsQuestion(PredictionsQuestion):
     examples: ExampleIndex | None = field(default=None, compare=False)
 
     def ask(self, model: Predictor, rows: list[Row]) -> list[Record]:
@@ -43,7 +43,7 @@ class Explanations(Predictions):
 
 
 @dataclass(frozen=True)
-class Scores:
+class ScoresQuestion:
     """It adds the likeliest classes' "scores", as Hugging Face's text classification lists them."""
 
     top_k: int | None = None

@@ -20,7 +20,7 @@ from clozekit.runtime.predictor import Predictor
 from clozekit.web.listening import listening, until_stopped
 from clozekit.web.serve.app import build_app
 from clozekit.web.serve.connections import Connection
-from clozekit.web.serve.questions import Predictions
+from clozekit.web.serve.questions import PredictionsQuestion
 from clozekit.web.serve.settings import TOKEN_VARIABLE, Limits, token_from_environment
 
 _SHUTDOWN_SECONDS = 300
@@ -70,7 +70,7 @@ def _ready_model(load: Callable[[], Loaded]) -> Loaded:
         try:
             model, examples = load()
             # The first prediction is slow, and shows whether the model works at all.
-            Predictions().ask(model, [("Is it ready?",) * len(model.fields_)])
+            PredictionsQuestion().ask(model, [("Is it ready?",) * len(model.fields_)])
             ready.set_result((model, examples))
         except BaseException as error:
             ready.set_exception(error)
