@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,7 @@ from clozekit.io.sources.datasets import training_data
 from clozekit.io.table import ReadOptions
 from clozekit.registry import DEFAULT_STUDENT, Estimator, method_class
 from clozekit.saving.estimator import save
-from clozekit.saving.manifest import read_manifest, replaceable_files
+from clozekit.saving.manifest import options_for_model, read_manifest, replaceable_files
 
 if TYPE_CHECKING:
     from clozekit.deploy.students.base import Student
@@ -88,13 +87,7 @@ def distill_saved(
     if not may_lose_classes:
         check_classes_are_kept(out, manifest["classes"])
     student = _new_student(static, settings)
-    options = replace(
-        options,
-        multi_label=options.multi_label or manifest["multi_label"],
-        trained_label=manifest["label_column"],
-        trained_join=tuple(manifest["joined_columns"]),
-        classes=tuple(manifest["classes"]),
-    )
+    options = options_for_model(options, manifest)
     fields = tuple(manifest["fields"])
     data = training_data(source, options, keep_unlabelled=True, needs_labels=False, fields=fields)
     labels = data.examples.labels + [None] * len(data.unlabelled) if use_labels else None

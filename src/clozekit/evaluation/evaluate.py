@@ -29,7 +29,7 @@ from clozekit.labels import Label, RowLabel, matching_class
 from clozekit.metrics import multi_label_scores, scores
 from clozekit.progress import log
 from clozekit.runtime.manifest import EXPORT, Manifest
-from clozekit.saving.manifest import read_manifest
+from clozekit.saving.manifest import options_for_model, read_manifest
 from clozekit.templates.truncation import one_truncation_report
 from clozekit.text import JsonObject
 
@@ -96,13 +96,7 @@ def evaluate_saved(
     manifest = read_manifest(folder)
     known, multi_label = manifest["classes"], manifest["multi_label"]
     shared = _shared_classes(against, manifest, links) if against else None
-    options = replace(
-        options,
-        multi_label=options.multi_label or multi_label,
-        trained_label=manifest["label_column"],
-        trained_join=tuple(manifest["joined_columns"]),
-        classes=tuple(known),
-    )
+    options = options_for_model(options, manifest)
     if out:
         check_target(out, Path(source))
     reading = evaluation_rows(source, options, tuple(manifest["fields"]))

@@ -1,6 +1,7 @@
 """A saved model's `clozekit.json`, and the checks that need nothing else. Needs no torch."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from safetensors import safe_open
@@ -8,6 +9,7 @@ from safetensors import safe_open
 from clozekit.atomic import check_writable
 from clozekit.data.examples import digest
 from clozekit.errors import InputError, first_line
+from clozekit.io.table import ReadOptions
 from clozekit.runtime.manifest import EXPORT, Format, Manifest
 from clozekit.saving import format_1, format_2
 
@@ -111,3 +113,14 @@ def _tensor_names(folder: Path, manifest: Manifest) -> list[str]:
     SAVED.check_files(folder, {TENSORS: manifest["files"][TENSORS]})
     with safe_open(folder / TENSORS, framework="numpy") as file:
         return list(file.keys())
+
+
+def options_for_model(options: ReadOptions, manifest: Manifest) -> ReadOptions:
+    """Return how to read a labelled file for a saved model: by the columns and classes of its own fit."""
+    return replace(
+        options,
+        multi_label=options.multi_label or manifest["multi_label"],
+        trained_label=manifest["label_column"],
+        trained_join=tuple(manifest["joined_columns"]),
+        classes=tuple(manifest["classes"]),
+    )
