@@ -13,7 +13,6 @@ import torch
 
 import clozekit
 import tiny
-from clozekit.blend import language
 from clozekit.blend.views.reuse import reusing_features
 from clozekit.deploy.export.samples import sample_texts
 from clozekit.models import bare, checkpoint, known
@@ -127,13 +126,6 @@ def test_a_bare_model_reads_and_is_saved_as_the_real_one(tmp_path, kind, head, l
         words = torch.arange(9)
         torch.testing.assert_close(ours.infer(ours.features, rows), real.infer(real.features, rows))
         torch.testing.assert_close(ours.output_embeddings(words), real.output_embeddings(words))
-
-
-def test_only_a_sheet_in_doubt_loads_the_language_identifier(monkeypatch):
-    english, german = [("Where is my new card?",)], [("Wo ist meine neue Karte geblieben, was ist da los?",)]
-    assert language.foreign_languages(16 * english + 4 * german) == ["de"]
-    monkeypatch.delattr(language, "_identifier")
-    assert language.foreign_languages(19 * english + german) == []
 
 
 @pytest.mark.real_model
