@@ -13,7 +13,7 @@ from clozekit.blend import fit as blend_fit
 from clozekit.blend import head
 from clozekit.blend.views.cloze import ClozeView
 from clozekit.blend.views.embedding import EmbeddingView
-from clozekit.models import backbone
+from clozekit.models import checkpoint
 from clozekit.models.checkpoint import load_model
 
 TEXTS, LABELS = tiny.reviews(64)
@@ -118,7 +118,7 @@ def test_both_models_are_saved_checked_and_replaced(make, tmp_path):
     ],
 )
 def test_mistakes_show_before_a_model_loads(make, monkeypatch, setting, message):
-    monkeypatch.delattr(backbone, "load_model")
+    monkeypatch.delattr(checkpoint, "_load_weights")
     with pytest.raises(InputError, match=message):
         make("blend", **setting).fit(TEXTS, LABELS)
 

@@ -6,14 +6,14 @@ import pytest
 
 import tiny
 from clozekit import InputError
-from clozekit.models import backbone
+from clozekit.models import checkpoint
 
 X, Y = ["good film", "bad film", "fine plot"], ["pos", "neg", "pos"]
 
 
 @pytest.fixture
 def refused(make, monkeypatch):
-    monkeypatch.delattr(backbone, "load_model")
+    monkeypatch.delattr(checkpoint, "_load_weights")
 
     def refused(message, X=X, y=Y, validation=None, method="manual", **settings):
         with pytest.raises(InputError, match=message) as caught:

@@ -4,7 +4,7 @@ import pytest
 import clozekit
 import tiny
 from clozekit import InputError, ZeroShotClassifier
-from clozekit.models import backbone
+from clozekit.models import checkpoint
 
 TEXTS, LABELS = tiny.reviews(32)
 NAMES = ["negative", "positive"]
@@ -54,7 +54,7 @@ def test_it_comes_back_from_disk_with_its_calibration(model, tmp_path):
     ],
 )
 def test_mistakes_show_before_the_model_loads(model, monkeypatch, settings, message):
-    monkeypatch.delattr(backbone, "load_model")
+    monkeypatch.delattr(checkpoint, "_load_weights")
     with pytest.raises(InputError, match=message):
         ZeroShotClassifier(model, **settings).fit(TEXTS)
 

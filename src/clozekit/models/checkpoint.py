@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from threading import RLock
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import safetensors.torch
@@ -87,8 +89,7 @@ def is_decoder(name: Name) -> bool:
 
 def is_causal(config: "PreTrainedConfig") -> bool:
     """BERT and its kin have a causal variant too, and are not counted."""
-    import transformers
-
+    transformers = _transformers()
     kind = type(config)
     is_other = kind in transformers.MODEL_FOR_MASKED_LM_MAPPING or config.is_encoder_decoder
     return not is_other and kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
@@ -224,10 +225,14 @@ def explained(name: Name) -> Iterator[None]:
         raise cannot_load(name, f"its files cannot be read. ({first_line(error)})") from error
 
 
+def _transformers() -> ModuleType:
+    """It replaces its own module as it loads, and `import` may hand a second thread the discarded one."""
+    return import_module("transformers")
+
+
 def _config(name: Name, subfolder: str = "") -> tuple["PreTrainedConfig", bool]:
     """The configuration, and whether it is of a kind that can be a masked LM."""
-    import transformers
-
+    transformers = _transformers()
     if (path := find(name, Path(subfolder, "config.json").as_posix())) is None:
         raise no_config(name)
     with explained(name), quiet_transformers():
@@ -246,8 +251,7 @@ def _load_weights(auto_class: str, name: Name, subfolder: str = "", **options: o
 
 
 def _read_weights(auto_class: str, name: Name, subfolder: str, **options: object) -> Loaded:
-    import transformers
-
+    transformers = _transformers()
     with explained(name):
         if "revision" not in options:
             find_weights(name, subfolder)
@@ -265,8 +269,7 @@ def _read_weights(auto_class: str, name: Name, subfolder: str, **options: object
 
 
 def _load_tokenizer(name: Name, subfolder: str = "") -> "PreTrainedTokenizerBase":
-    import transformers
-
+    transformers = _transformers()
     with explained(name), quiet_transformers(), _no_download_bars(name):
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(
