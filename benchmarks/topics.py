@@ -111,7 +111,7 @@ def cost(task="sst2", rows=50_000, settings=None):
     for run in "first", "cached":
         start = time.perf_counter()
         clozekit.topics(texts, classifier=clozekit.FewShotClassifier(**settings or {}))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
         costs[run] = {"seconds": time.perf_counter() - start, "peak MB": peak}
     show(pd.DataFrame(costs), f"{len(texts):,} rows")
 

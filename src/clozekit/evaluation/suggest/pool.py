@@ -84,10 +84,10 @@ class Pool:
         self.read(rows)
         views = self._reader.network_.views
         number = int(np.argmax([isinstance(view, EmbeddingView) for view in views]))
-        vectors, view = np.stack([self._vectors[row][number] for row in rows]), views[number]
+        view, end = views[number], None
         if isinstance(view, EmbeddingView) and view.has_lower_layer_:  # That layer groups texts by form.
-            return vectors[:, : -view.embedder_.model.config.hidden_size]
-        return vectors
+            end = -view.embedder_.model.config.hidden_size
+        return np.stack([self._vectors[row][number][:end] for row in rows])
 
     def suggest(self, examples: Examples, candidates: list[Row], count: int) -> Suggestions:
         """`examples` are the labelled rows, of which there may be none."""
