@@ -26,7 +26,6 @@ from harness import (
     show_means,
     shuffled,
     suggested,
-    timed,
 )
 from rival import MPNET, FrozenE5, SetFit, UnpaddedSetFit, nearest_names
 
@@ -56,11 +55,10 @@ def labelled(task, way, seed, sheet_rows):
 
 
 def natural_scores(estimator, task, test_rows):
-    """Return the scores, and the seconds that predicting took."""
     test = shuffled(task, "test", test_rows)
-    predicted, seconds = timed(estimator.predict, test["text"].tolist())
+    predicted = estimator.predict(test["text"].tolist())
     macro_f1 = f1_score(test["label"], predicted, labels=test["label"].unique(), average="macro")
-    return {"macro_f1": macro_f1, "accuracy": accuracy_score(test["label"], predicted)}, seconds
+    return {"macro_f1": macro_f1, "accuracy": accuracy_score(test["label"], predicted)}
 
 
 @command(ways=["2-each", "10-suggested", "names"], tasks=["trec"], seeds=[13], sheet_rows=24, test_rows=12)
@@ -79,11 +77,10 @@ def natural(
         rows, texts = labelled(task, way, seed, sheet_rows)
         ours = clozekit.FewShotClassifier(effort=effort, random_state=seed)
         if way == "names":
-            _, seconds = timed(ours.set_params(labels=sorted(set(read(task, "train")["label"]))).fit, texts)
+            ours.set_params(labels=sorted(set(read(task, "train")["label"]))).fit(texts)
         else:
-            _, seconds = timed(ours.fit, rows["text"], rows["label"], unlabelled=texts, audit=rows["audit"])
-        scores, predict_seconds = natural_scores(ours, task, test_rows)
-        return scores | {"fit_seconds": seconds, "predict_seconds": predict_seconds}
+            ours.fit(rows["text"], rows["label"], unlabelled=texts, audit=rows["audit"])
+        return natural_scores(ours, task, test_rows)
 
     records = recorded(out, run, seed=seeds, way=ways, effort=efforts, task=tasks, test_rows=[test_rows])
     show_means(records, ["effort", "way", "task"], ["macro_f1", "accuracy"])
@@ -105,7 +102,7 @@ def natural_setfit(
     def run(seed, way, embedder, task, steps, precision, test_rows):
         rows, _ = labelled(task, way, seed, sheet_rows=1000)
         peer = UnpaddedSetFit(embedder, max_steps=steps, bf16=precision == "bf16", random_state=seed)
-        return natural_scores(peer.fit(rows["text"].tolist(), rows["label"].tolist()), task, test_rows)[0]
+        return natural_scores(peer.fit(rows["text"].tolist(), rows["label"].tolist()), task, test_rows)
 
     fixed = {"steps": [steps], "precision": [precision], "test_rows": [test_rows]}
     records = recorded(out, run, 1, seed=seeds, way=ways, embedder=embedders, task=tasks, **fixed)
