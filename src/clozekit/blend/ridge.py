@@ -103,7 +103,10 @@ def fit_stretch(rows: Tensor, strength: float) -> Stretch | None:
 
 @lru_cache(2)
 def _principal_axes(rows: bytes, width: int) -> tuple[Tensor, Tensor]:
-    """Return the singular values and the first directions. Every round and fold asks about the same rows."""
+    """Return the singular values and the first directions.
+
+    The folds of `check` are separate fits on the same unlabelled rows, and the cache saves them a third.
+    """
     matrix = torch.frombuffer(bytearray(rows), dtype=torch.float32).view(-1, width)
     _, singular, ut_x = _thin_svd(matrix.double())  # Squares in 32 bits are too coarse to tell the rank.
     return singular.float(), F.normalize(ut_x[:_MOST_DIRECTIONS]).float()

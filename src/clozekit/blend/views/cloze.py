@@ -16,6 +16,7 @@ from clozekit.blend.views.view import Tuned, View
 from clozekit.data.examples import Examples, Row
 from clozekit.models.backbone import Backbone
 from clozekit.models.checkpoint import check_model
+from clozekit.models.known import ROBERTA
 from clozekit.models.networks.cloze import ClassWords
 from clozekit.models.task import Task
 from clozekit.models.training import Schedule
@@ -47,7 +48,7 @@ class ClozeView(View):
     def fit(self, task: Task) -> Self:
         classes = task.classes.tolist()
         load = partial(task.load, self.model)
-        self.backbone_ = frozen_backbone(self, task.hardware, load) if self.frozen else load()
+        self.backbone_ = frozen_backbone(self, task.hardware, load, ROBERTA) if self.frozen else load()
         self.pattern_ = task.pattern(self.backbone_)
         if task.given_words:
             self.verbalizer_ = Verbalizer.from_words(task.given_words, self.pattern_)

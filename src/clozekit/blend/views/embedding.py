@@ -24,7 +24,7 @@ from clozekit.models.batch import Batch
 from clozekit.models.checkpoint import explained, load_embedder
 from clozekit.models.fast.architectures import is_known
 from clozekit.models.hub import find_weights, is_folder, model_revision
-from clozekit.models.known import known_prompt
+from clozekit.models.known import E5, known_prompt
 from clozekit.models.task import Task
 from clozekit.models.training import Schedule
 from clozekit.runtime.encoder import Floats
@@ -69,7 +69,7 @@ class EmbeddingView(View):
                 tokenizer.model_max_length = description.max_seq_length
             return Backbone(model, tokenizer, task.hardware)
 
-        self.embedder_ = frozen_backbone(self, task.hardware, load) if self.frozen else load()
+        self.embedder_ = frozen_backbone(self, task.hardware, load, E5) if self.frozen else load()
         self.prompt_ = (
             (description.prompt or known_prompt(self.model)) if self.prompt is None else self.prompt
         )

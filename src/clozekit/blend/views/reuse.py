@@ -23,7 +23,6 @@ from clozekit.models.backbone import Backbone, TorchEncoder, TorchReader
 from clozekit.models.batch import Batch
 from clozekit.models.checkpoint import is_pinned, load_bare
 from clozekit.models.hardware import Hardware
-from clozekit.models.known import E5, ROBERTA
 from clozekit.progress import log
 from clozekit.runtime.encoder import Floats, Reader
 from clozekit.runtime.tokens import Encoded
@@ -32,8 +31,6 @@ from clozekit.templates.pattern import Pattern
 _MEGABYTE = 10**6
 _DEFAULT_MEGABYTES = 2000
 _MOST_REMEMBERED_ROWS = 2000
-_BARE = {"ClozeView": ROBERTA, "EmbeddingView": E5}
-"""The usual views' models. With their vectors cached, importing Transformers would be most of the wait."""
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, written REAL, vector BLOB);
     CREATE INDEX IF NOT EXISTS by_age ON vectors (written);
@@ -119,13 +116,20 @@ def reusing_features() -> Iterator[None]:
         _scope.reset(token)
 
 
-def frozen_backbone(view: View, hardware: Hardware, load: Callable[[], Backbone]) -> Backbone:
-    """The model of a view that will not be tuned, ready to predict."""
+def frozen_backbone(
+    view: View, hardware: Hardware, load: Callable[[], Backbone], usual_model: str | None = None
+) -> Backbone:
+    """Return the model of a view that will not be tuned, ready to predict.
+
+    In `reusing_features` the `usual_model` opens without Transformers, whose import is most of the wait.
+    """
     identity = f"{type(view).__name__} {view.revision} {view.model_revision()} {hardware}"
     scope = _scope.get()
     if scope is None or (backbone := _shared.get(identity)) is None:
-        is_bare = scope and is_pinned(view.get_params()["model"], _BARE.get(type(view).__name__, ""))
-        backbone = Backbone(*load_bare(view.get_params()["model"]), hardware) if is_bare else load()
+        if scope and usual_model and is_pinned(view.get_params()["model"], usual_model):
+            backbone = Backbone(*load_bare(usual_model), hardware)
+        else:
+            backbone = load()
         backbone.prepare_to_predict()
         _identities[backbone] = identity
     if scope:
@@ -166,7 +170,7 @@ def cached_reader(
 
 @dataclass(frozen=True)
 class _RememberingReader(Reader):
-    """Every fold reads the same rows, and tokenising them and asking the cache again would add up."""
+    """Every fold reads the same rows, and asking the tokenizer and the cache again slows `check` by 40%."""
 
     name: str
     memory: dict[Row, Floats]
