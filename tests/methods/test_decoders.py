@@ -62,6 +62,14 @@ def test_the_reply_in_a_chat_template_begins_with_the_masks_sentence(decoder, te
     np.testing.assert_allclose(scores(decoder, texts, template), expected, atol=1e-4)
 
 
+def test_a_large_matrix_is_widened_in_blocks_to_the_same_scores(decoder, monkeypatch):
+    monkeypatch.setattr("clozekit.models.causal._MOST_WIDENED", 500)
+    expected = tiny.log_probabilities(decoder, [in_chat("a plot.", "It was")], [" good", " bad"])
+    np.testing.assert_allclose(
+        scores(decoder, ["a plot"], verbalizer={0: "good", 1: "bad"}), expected, atol=1e-4
+    )
+
+
 def test_pairs_have_a_default_template_that_ends_in_the_mask(decoder):
     expected = tiny.log_probabilities(decoder, [in_chat("a film\nthe plot", "This is")], [" good", " bad"])
     found = scores(decoder, [("a film", "the plot")], None, {"a": "good", "b": "bad"})

@@ -31,6 +31,8 @@ READS_TREES = (
 """The tests show that these obey any attention mask. Other decoders read a tree one branch at a time."""
 _NODES_PER_PASS = 384
 """Beside the longest prompt. Attention costs the square of a tree's size, whatever its mask hides."""
+_MOST_WIDENED = 2**22
+"""Weights at a time. Fresh memory for a whole output matrix takes a third of the time to write a token."""
 
 
 class Tree:
@@ -190,7 +192,11 @@ class _WideningLinear(nn.Linear):
     """Keeps its weights in 16 bits, and widens them for each product, which costs far less than emulation."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.linear(input, self.weight.to(input.dtype), self.bias)
+        if self.weight.dtype == input.dtype or self.weight.numel() <= _MOST_WIDENED:
+            return F.linear(input, self.weight.to(input.dtype), self.bias)
+        blocks = self.weight.split(_MOST_WIDENED // self.in_features)
+        output = torch.cat([F.linear(input, block.to(input.dtype)) for block in blocks], dim=-1)
+        return output if self.bias is None else output + self.bias
 
 
 def _widened(module: nn.Module, arguments: object, output: Tensor) -> Tensor:
