@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from torch.testing import assert_close
 
 import clozekit
 import tiny
@@ -81,6 +82,21 @@ def test_the_gpu_benchmark_passes_on_a_cpu_with_no_download_and_no_unusual_packa
     done = subprocess.run(command, cwd=BENCHMARKS, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert all(f"| {row} |" in done.stdout for row in ("dart on roberta", "step", "prediction", "study"))
+
+
+@pytest.mark.parametrize("kind", ["bert", "mpnet"])
+def test_skipping_setfits_padding_changes_no_output_or_gradient(kind, harness):
+    def outputs_and_gradients(model):
+        states = model(**inputs).last_hidden_state[inputs["attention_mask"].bool()]
+        states.sin().sum().backward()
+        return states, [each.grad for each in model.encoder.parameters()]
+
+    tokenizer = tiny.wordpiece_tokenizer()
+    inputs = tokenizer(tiny.reviews(6)[0], padding=True, return_token_type_ids=False, return_tensors="pt")
+    padded, unpadded = (tiny.build_model(kind, tokenizer).base_model for _ in range(2))
+    importlib.import_module("rival").skip_padding(unpadded)
+    assert not inputs["attention_mask"].all()
+    assert_close(outputs_and_gradients(unpadded), outputs_and_gradients(padded), atol=1e-4, rtol=1e-4)
 
 
 def test_records_resume_until_the_revision_changes(harness, tmp_path, monkeypatch):
