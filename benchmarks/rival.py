@@ -195,7 +195,10 @@ class PlainPrompt:
     """The manual prompt as it is usually written with Transformers. Rows come as token ids, for free."""
 
     def __init__(self, name: str, words: list[int], style: Style, device: torch.device) -> None:
-        self.model = AutoModelForMaskedLM.from_pretrained(name, dtype=torch.float32).to(device)
+        # On a GPU, Transformers would download kernels, and benchmarks/gpu.py runs with no network.
+        self.model = AutoModelForMaskedLM.from_pretrained(name, dtype=torch.float32, use_kernels=False).to(
+            device
+        )
         self.tokenizer = AutoTokenizer.from_pretrained(name)
         self.words, self.style, self.device = words, style, device
 

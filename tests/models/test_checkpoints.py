@@ -233,6 +233,22 @@ def test_a_folder_that_cannot_be_loaded(refusal, tmp_path, file, content, messag
     assert message in refusal(tmp_path)
 
 
+@pytest.mark.parametrize("attention", [None, "flash_attention_2", "kernels-community/flash-attn2"])
+@pytest.mark.parametrize("save", [tiny.save_model, tiny.save_decoder])
+def test_no_kernel_is_fetched_from_the_hub(make, save, attention, tmp_path, monkeypatch):
+    """On a GPU, `kernelize` downloads code and runs it. On a CPU it does nothing, so look for the call."""
+    for fetching in "kernelize", "lazy_import_flash_attention":
+        monkeypatch.setattr(
+            f"transformers.modeling_utils.{fetching}", lambda *_, **__: pytest.fail("Fetched.")
+        )
+    config = Path(save(tmp_path / "model"), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"attn_implementation": attention}))
+    fitted = make("manual", model=config.parent, max_epochs=1).fit(TEXTS, LABELS)
+    fitted.save(tmp_path / "saved")
+    loaded = clozekit.load(tmp_path / "saved", precision="fp32")
+    assert np.array_equal(loaded.predict_proba(TEXTS), fitted.predict_proba(TEXTS))
+
+
 def test_debertas_head_is_needed_only_by_prompts(make, refusal, tmp_path):
     """Its published weights have the head `lm_predictions`, but a configuration that asks for another."""
     folder = tiny.save_model(tmp_path / "deberta", "deberta-v2", legacy=False)

@@ -30,6 +30,8 @@ ModelAndTokenizer = tuple["PreTrainedModel", "PreTrainedTokenizerBase"]
 _SUGGESTION = "Choose one such as FacebookAI/roberta-base"
 _OR_FINETUNE = "or the method finetune, which needs no such head"
 _OR_CAUSAL = "or a method that takes a decoder: finetune, manual, zeroshot, softprompt, dart, icl or opro"
+_NO_HUB_KERNELS = {"use_kernels": False, "attn_implementation": None, "experts_implementation": None}
+"""Transformers would download kernels and run them: on any GPU, and wherever a configuration names one."""
 _TRANSFORMERS = RLock()
 """Transformers patches global state while it loads a model, so threads take turns."""
 
@@ -255,7 +257,7 @@ def _read_weights(auto_class: str, name: Name, subfolder: str, **options: object
     with explained(name):
         if "revision" not in options:
             find_weights(name, subfolder)
-        options = {"dtype": torch.float32} | _pinned(name, subfolder) | options
+        options = {"dtype": torch.float32} | _NO_HUB_KERNELS | _pinned(name, subfolder) | options
         with quiet_transformers():
             model, report = getattr(transformers, auto_class).from_pretrained(
                 os.fspath(name), output_loading_info=True, **options
