@@ -113,7 +113,7 @@ def natural_setfit(
 @reusing_features()
 @on_the_stored_splits
 def unseen(
-    methods=("setfit", "e5", "blend", "blend-labelled"),
+    methods=("setfit", "e5", "blend"),
     tasks=UNSEEN,
     seeds=SEEDS,
     k=4,
@@ -123,8 +123,8 @@ def unseen(
 ):
     """Macro F1 beside SetFit, on tasks that the default's models were not trained on.
 
-    Each method trains on 2K rows of each class. Ours, blend and best, also get unlabelled texts, unless the
-    name ends in "-labelled". The study resumes. Its times mean nothing, since runs share cached work.
+    Each method trains on 2K rows of each class. Ours, blend and best, also get unlabelled texts. The study
+    resumes. Its times mean nothing, since runs share cached work.
     """
     estimators = {
         # With its own defaults, SetFit takes hours for each run on the long texts.
@@ -137,12 +137,12 @@ def unseen(
         for name in methods:
             study = clozekit.compare(
                 folder(task),
-                {name: estimators[name.removesuffix("-labelled")]},
+                {name: estimators[name]},
                 k=k,
                 seeds=seeds,
                 max_test=test_rows,
                 metric="macro_f1",
-                unlabelled=0 if name.endswith("-labelled") else unlabelled,
+                unlabelled=unlabelled,
                 out=out,
             )
     print(study)

@@ -161,11 +161,21 @@ def stored_scores(study):
     return 100 * runs.groupby(["dataset", "method"])["score"].agg(["mean", "std"])
 
 
-@pytest.mark.parametrize(("name", "method"), [("SetFit", "setfit"), ("clozekit", "blend")])
-def test_the_readme_has_the_stored_scores_against_setfit(name, method):
-    tasks = ["complaints", "trec", "snips", "issue-types", "medical", "bbc-news"]
-    means = stored_scores("unseen-tasks")["mean"].unstack()[method][tasks]
-    assert table_row("README.md", name) == [f"{mean:.1f}" for mean in [*means, means.mean()]]
+@pytest.mark.parametrize(
+    ("name", "file", "way"),
+    [
+        ("clozekit, 50 that it suggested", "natural.csv", "50-suggested"),
+        ("clozekit, 50 at random", "natural.csv", "50-random"),
+        ("SetFit, 100 at random", "natural_setfit.csv", "100-random"),
+    ],
+)
+def test_the_readme_has_the_recorded_scores_against_setfit(name, file, way):
+    runs = pd.read_csv(ROOT / "benchmarks" / "records" / file).query("way == @way")
+    runs = runs[runs["embedder"].str.contains("mpnet")] if "embedder" in runs else runs
+    assert runs["task"].nunique() == len(runs) == 12
+    assert table_row("README.md", name) == [
+        f"{100 * runs[each].mean():.1f}" for each in ("macro_f1", "accuracy")
+    ]
 
 
 @pytest.mark.parametrize(
