@@ -33,8 +33,6 @@ def headline(grid: Grid, ranking: Ranking) -> str:
     where = (
         f"on {next(iter(datasets))}" if len(datasets) == 1 else f"on average over {len(datasets)} data sets"
     )
-    if len(ranking.scores) < len(grid.columns):
-        where += ", of the ranked methods"
     rivals: dict[str, list[str]] = {}
     for other in others:
         verdict = ranking.leads[other].difference.verdict if other in ranking.leads else "too few seeds"
@@ -53,6 +51,8 @@ def headline(grid: Grid, ranking: Ranking) -> str:
     if seen := {dataset for by_dataset in _seen(grid, best).values() for dataset in by_dataset}:
         tasks = "this task" if len(grid.datasets) == 1 else f"{len(seen)} of the tasks"
         doubts.append(f"it uses a model that was trained on {tasks}")
+    if unranked := [grid.label(column) for column in grid.columns if column not in ranking.scores]:
+        doubts.append(f"that leaves out {listed(unranked)}, for lack of results")
     return f"{grid.label(best)} {claim} {where}{', but ' if doubts else ''}{', and '.join(doubts)}."
 
 
