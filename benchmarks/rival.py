@@ -196,9 +196,8 @@ class PlainPrompt:
 
     def __init__(self, name: str, words: list[int], style: Style, device: torch.device) -> None:
         # On a GPU, Transformers would download kernels, and benchmarks/gpu.py runs with no network.
-        self.model = AutoModelForMaskedLM.from_pretrained(name, dtype=torch.float32, use_kernels=False).to(
-            device
-        )
+        model = AutoModelForMaskedLM.from_pretrained(name, dtype=torch.float32, use_kernels=False)
+        self.model = model.to(device)
         self.tokenizer = AutoTokenizer.from_pretrained(name)
         self.words, self.style, self.device = words, style, device
 
