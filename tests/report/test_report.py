@@ -125,7 +125,7 @@ def test_a_method_that_skipped_the_hard_data_set_is_not_ranked(runs):
         records += runs("manual", skill, dataset=dataset) + runs("dart", skill - 0.4, dataset=dataset)
     text = summary_text(records)
     assert text.startswith(
-        "manual is best on average over 2 data sets, but that leaves out mine, for lack of"
+        "manual is best on average over 2 data sets, but that leaves out mine, for lack of results."
     )
     assert "Not ranked, for lack of results on some data set or K: mine." in text
     assert summary_text(runs("a", dataset="x") + runs("b", dataset="y")).startswith("No two methods")
