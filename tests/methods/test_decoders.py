@@ -13,7 +13,7 @@ import tiny
 from clozekit import InputError, ZeroShotClassifier
 from clozekit.evaluation.adapter import catalog_settings
 from clozekit.io.sources.datasets import catalog_entry
-from clozekit.models.causal import READS_TREES
+from clozekit.models.causal import READS_TREES, _WideningLinear
 from clozekit.registry import method_class
 
 TEXTS, LABELS = tiny.reviews(16)
@@ -68,6 +68,13 @@ def test_a_large_matrix_is_widened_in_blocks_to_the_same_scores(decoder, monkeyp
     np.testing.assert_allclose(
         scores(decoder, ["a plot"], verbalizer={0: "good", 1: "bad"}), expected, atol=1e-4
     )
+
+
+def test_a_matrix_that_is_widened_in_blocks_keeps_its_bias(monkeypatch):
+    monkeypatch.setattr("clozekit.models.causal._MOST_WIDENED", 8)
+    layer, inputs = _WideningLinear(4, 5), torch.randn(3, 4)
+    layer.weight.data = layer.weight.data.bfloat16()
+    torch.testing.assert_close(layer(inputs), inputs @ layer.weight.float().T + layer.bias)
 
 
 def test_pairs_have_a_default_template_that_ends_in_the_mask(decoder):

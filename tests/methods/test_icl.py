@@ -10,6 +10,7 @@ from scipy.special import softmax
 import clozekit
 import tiny
 from clozekit import InContextClassifier, InputError
+from clozekit.methods.chat.local import LocalModel
 from clozekit.models.causal import NO_PREFIX, CausalForwardPass
 
 TEXTS, LABELS = tiny.reviews(16)
@@ -70,13 +71,40 @@ def test_contextual_calibration_divides_by_the_answer_to_no_content(make):
     np.testing.assert_allclose(fitted.predict_proba(NEW), odds / odds.sum(1, keepdims=True), atol=1e-4)
 
 
-def test_batch_calibration_weighs_each_class_the_same(make):
+def test_batch_calibration_weighs_each_class_the_same_and_passes_over_the_examples(make):
     texts, labels = ["a bad film", "good", "fine", "lovely"], ["negative", *["positive"] * 3]
     fitted = make("icl", n_examples=2).fit(texts, labels)
     assert sorted(target for _, target in fitted.network_.context) == [0, 1]
     scores = reference(fitted, texts)
-    expected = softmax(scores - (scores[0] + scores[1:].mean(0)) / 2, axis=1)
+    others = [i for i in (1, 2, 3) if ((texts[i],), 1) not in fitted.network_.context]
+    expected = softmax(scores - (scores[0] + scores[others].mean(0)) / 2, axis=1)
     np.testing.assert_allclose(fitted.predict_proba(texts), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "rows", "examples"),
+    [
+        ({}, 16, 8),
+        ({}, 2, 2),
+        ({"n_examples": 16}, 16, 16),
+        ({"calibration": "none"}, 16, 16),
+        ({"selection": "nearest"}, 4, 4),
+    ],
+)
+def test_by_default_half_of_the_rows_are_left_to_batch_calibration(make, settings, rows, examples):
+    assert make("icl", **settings).fit(TEXTS[:rows], LABELS[:rows]).prompt_["examples"] == examples
+
+
+@pytest.mark.parametrize("selection", ["random", "nearest"])
+@pytest.mark.parametrize("method", ["icl", "opro"])
+def test_no_row_measures_a_prompt_that_shows_its_answer(make, method, selection, monkeypatch):
+    chats, score = [], LocalModel.score
+    monkeypatch.setattr(
+        LocalModel, "score", lambda self, given, *rest: chats.extend(given) or score(self, given, *rest)
+    )
+    make(method, selection=selection, n_examples=4).fit(TEXTS, LABELS)
+    assert {len(chat) for chat in chats} == {10}
+    assert not any(text in shown for *shown, text in chats)
 
 
 def test_each_text_gets_its_nearest_examples_with_the_nearest_last(make):

@@ -44,6 +44,7 @@ from clozekit.text import JsonObject
 
 MOST_TESTED = 200
 """Of the rows that a fit reads to learn how far its confidence can be trusted."""
+_USUAL_EXAMPLES = 32
 _SAMPLE_SIZE = 64
 """Of the training rows that a prompt is calibrated on, unless the classes are more."""
 
@@ -66,8 +67,8 @@ class InContextClassifier(Classifier):
         The classes, or a dict of each one's description. By default those that occur in `y`.
     instruction : str, default="Classify each text."
         What the task is. The prompt goes on to list the classes.
-    n_examples : int, default=32
-        The most examples in a prompt.
+    n_examples : int, optional
+        The most examples in a prompt. By default 32, or fewer to leave half of the rows to batch calibration.
     selection : {"random", "nearest"}, default="random"
         "random" draws one set of examples for all texts, evenly by class. "nearest" gives each text its
         nearest, which is far slower, since the prompts then share little.
@@ -110,7 +111,7 @@ class InContextClassifier(Classifier):
     base_url: str | None = None
     labels: Sequence[Label] | Mapping[Label, str | None] | None = None
     instruction: str = "Classify each text."
-    n_examples: int = number(32, at_least=0)
+    n_examples: int | None = number(None, at_least=0)
     selection: str = one_of("random", "nearest")
     embedder: str | os.PathLike[str] = DEFAULT_STUDENT
     calibration: str = one_of("auto", "batch", "contextual", "none")
@@ -142,7 +143,7 @@ class InContextClassifier(Classifier):
                 else stratified_sample(examples, MOST_TESTED)
             )
             prompt = self._new_prompt(task, self._language_model(task), drawn if y is not None else [])
-            sample = drawn[: max(_SAMPLE_SIZE, len(task.classes))]
+            sample = prompt.not_shown(drawn)[: max(_SAMPLE_SIZE, len(task.classes))]
             with _announced(prompt, len(STYLES) + self._chats_in_fit(prompt, len(sample), len(tested))):
                 if isinstance(prompt.model, ServerModel):
                     blank = prompt.chat(prompt.context, ("N/A",) * len(task.fields))
@@ -238,7 +239,9 @@ class InContextClassifier(Classifier):
 
     def _new_prompt(self, task: Task, model: LanguageModel, drawn: list[Example]) -> ChatPrompt:
         described = {} if self.labels is None else described_classes(self.labels)
-        classes, count = task.classes.tolist(), int(self.n_examples)
+        classes = task.classes.tolist()
+        calibration = self.calibration.replace("auto", "none" if self.base_url else "batch")
+        count = self._most_examples(len(drawn), len(classes), calibration)
         prompt = ChatPrompt(
             model=model,
             instruction=self.instruction.strip(),
@@ -246,7 +249,7 @@ class InContextClassifier(Classifier):
             descriptions=list(map(described.get, classes)),
             columns=task.fields,
             max_length=min([task.max_length, *(each.longest_input for each in model.backbones)]),
-            calibration=self.calibration.replace("auto", "none" if self.base_url else "batch"),
+            calibration=calibration,
             examples=drawn if count else [],
             n_examples=count,
         )
@@ -263,6 +266,12 @@ class InContextClassifier(Classifier):
             )
         shuffled = [prompt.context[i] for i in torch.randperm(len(prompt.context))]
         return replace(prompt, examples=shuffled)
+
+    def _most_examples(self, rows: int, classes: int, calibration: str) -> int:
+        if self.n_examples is not None:
+            return int(self.n_examples)
+        needs_other_rows = calibration == "batch" and self.selection == "random"
+        return min(_USUAL_EXAMPLES, max(rows // 2, classes)) if needs_other_rows else _USUAL_EXAMPLES
 
     def _finished(
         self, prompt: ChatPrompt, task: Task, sample: list[Example], held_out: Examples

@@ -63,7 +63,10 @@ class ChatPrompt:
 
     def read(self, rows: Sequence[Row], advance: Advance = no_progress, with_vectors: bool = True) -> Outputs:
         """Return the answers' log-probabilities, less the prompt's bias if it calibrates. No vectors."""
-        contexts = self._nearest(rows) if self.embedder else [self.context] * len(rows)
+        return Outputs(self._logits(rows, advance), [])
+
+    def _logits(self, rows: Sequence[Row], advance: Advance, leaves_own_out: bool = False) -> Floats:
+        contexts = self._nearest(rows, leaves_own_out) if self.embedder else [self.context] * len(rows)
         blanks: list[Row] = [
             (text,) * len(self.columns) for text in CONTENT_FREE if self.calibration == "contextual"
         ]
@@ -78,12 +81,23 @@ class ChatPrompt:
             on_blanks = np.array([[found[context, blank] for blank in blanks] for context in contexts])
             logits -= logsumexp(log_softmax(np.nan_to_num(on_blanks), axis=2), axis=1) - np.log(len(blanks))
         # Where the model named no class, all are equally likely.
-        return Outputs(np.nan_to_num(logits if self.bias is None else logits - self.bias), [])
+        return np.nan_to_num(logits if self.bias is None else logits - self.bias)
 
     def most_chats(self, rows: int) -> int:
         """Return how many chats it may take to `read` so many rows."""
         contexts = rows if self.embedder else min(rows, 1)
         return rows + len(CONTENT_FREE) * contexts * (self.calibration == "contextual")
+
+    def not_shown(self, rows: Sequence[Example]) -> list[Example]:
+        """Return the rows that can measure the prompt: a model copies the answer to one that it is shown.
+
+        A class that has no others keeps its rows.
+        """
+        shown = set(() if self.embedder else self.context)
+        with_others = {target for row, target in rows if (row, target) not in shown}
+        return [
+            (row, target) for row, target in rows if (row, target) not in shown or target not in with_others
+        ]
 
     def fitted_on(self, sample: Sequence[Example]) -> tuple["ChatPrompt", Floats]:
         """Return the prompt with its bias measured on some rows, if it needs that, and its logits for them.
@@ -92,7 +106,7 @@ class ChatPrompt:
         """
         rows, targets = [row for row, _ in sample], np.array([target for _, target in sample])
         with bar("Reading the training rows", len(rows)) as advance:
-            logits = replace(self, bias=None).read(rows, advance).logits
+            logits = replace(self, bias=None)._logits(rows, advance, leaves_own_out=True)
         if self.calibration != "batch":
             return self, logits
         scores = log_softmax(logits, axis=1)
@@ -202,11 +216,15 @@ class ChatPrompt:
 
         return [tuple(islice(that_fit(ranking), self.n_examples)) for ranking in rankings]
 
-    def _nearest(self, rows: Sequence[Row]) -> list[tuple[Example, ...]]:
+    def _nearest(self, rows: Sequence[Row], leaves_own_out: bool) -> list[tuple[Example, ...]]:
         """Return each row's examples, with the nearest last."""
         assert self.embedder and self.vectors is not None
         orders = (np.argsort(-self.vectors @ each, kind="stable") for each in embedded(self.embedder, rows))
         rankings = [[self.examples[i] for i in order[: _CANDIDATES * self.n_examples]] for order in orders]
+        if leaves_own_out:
+            rankings = [
+                [each for each in ours if each[0] != row] for row, ours in zip(rows, rankings, strict=True)
+            ]
         contexts = self._fitting(rankings)
         if crowded := sum(
             list(ours) != best[: self.n_examples] for ours, best in zip(contexts, rankings, strict=True)
