@@ -4,10 +4,12 @@ import secrets
 import signal
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import pytest
 import torch
 
+from clozekit.study.running import runner
 from clozekit.study.storage.store import Store
 
 
@@ -68,6 +70,23 @@ def test_ray_gives_the_same_scores_though_a_worker_is_killed(start, command, unb
     assert "WorkerCrashedError. Trying again" in output
     assert not (tmp_path / "fuse").exists()
     assert outcomes(tmp_path / "on-ray") == unbroken
+
+
+def test_the_time_left_allows_for_runs_that_another_process_has_done(cli, reviews_csv, tmp_path, monkeypatch):
+    complete, clock = runner.Local.complete, iter([0, 60, 80, 80, 80])
+
+    def with_help(self, jobs, store):
+        list(complete(self, jobs[-2:], store))
+        return complete(self, jobs, store)
+
+    monkeypatch.setattr(runner.Local, "complete", with_help)
+    monkeypatch.setattr(runner, "time", SimpleNamespace(monotonic=clock.__next__))
+    _, _, errors = cli(
+        "compare", reviews_csv, "--methods", "tfidf", "--seeds", "1,2,3,4", "--out", tmp_path / "s"
+    )
+    first, *others = (line for line in errors.splitlines() if line.startswith("["))
+    assert first.endswith("about 0:00:20 left")
+    assert [" left" in line for line in others] == [False] * 3
 
 
 def test_two_processes_on_one_folder_do_each_run_once(start, reviews_csv, tmp_path):

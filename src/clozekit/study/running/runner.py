@@ -109,10 +109,14 @@ def run_all(runs: list[Run], store: Store, backend: Backend) -> list[Record]:
     if len(missing) < len(runs):
         progress.log.info(f"{len(runs) - len(missing)} of {len(runs)} runs are already done.")
     start, errors = time.monotonic(), set()
+    waiting, earlier = {store.path(run.record) for run in missing}, store.run_files()
     with progress.bar("Runs", len(missing)) as advance:
         for count, record in enumerate(backend.complete(jobs(missing), store), 1):
             advance(1)
-            left = timedelta(seconds=round((time.monotonic() - start) / count * (len(missing) - count)))
+            # Another process on the folder may have done runs that this one has not come to yet.
+            waiting -= {store.path(record)} | (store.run_files() - earlier)
+            seconds_a_run = (time.monotonic() - start) / (len(missing) - len(waiting))
+            left = timedelta(seconds=round(seconds_a_run * len(waiting)))
             what = f"[{count}/{len(missing)}] {record.title}"
             if record.error:
                 progress.log.warning(f"{what} failed. {record.error}")

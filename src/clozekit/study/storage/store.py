@@ -39,7 +39,10 @@ class Store:
             raise InputError(f"{self.folder} is not a study's folder, yet holds a {taken[0]}. Name another.")
 
     def has_runs(self) -> bool:
-        return any(self._runs.glob("*.json"))
+        return bool(self.run_files())
+
+    def run_files(self) -> set[Path]:
+        return set(self._runs.glob("*.json"))
 
     def request(self, records: Iterable[Record], reference: str | None = None) -> None:
         """Note that these are the runs now wanted, rather than stored ones with other settings."""
@@ -114,7 +117,7 @@ class Store:
 
     def _records(self) -> dict[str, Record]:
         """By key, so that a copy of a file does not count as another run."""
-        return {run.key: run for path in sorted(self._runs.glob("*.json")) if (run := self._read(path))}
+        return {run.key: run for path in sorted(self.run_files()) if (run := self._read(path))}
 
     def _read(self, path: Path) -> Record | None:
         try:
