@@ -156,7 +156,7 @@ def test_methods_that_trained_on_2k_rows_are_named(runs):
     records = runs("blend", k=4, train_rows=16, validation_rows=0) + runs("manual", k=4)
     text = summary_text(records)
     assert "K = 4 (8 labelled rows per class)" in text
-    assert "blend trained on them all. The others trained on K" in text
+    assert "blend got them all as training rows. The others trained on K" in text
 
 
 def test_a_users_own_report_md_is_kept(runs, tmp_path, caplog):

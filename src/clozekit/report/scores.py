@@ -123,7 +123,7 @@ def what_k_is(grid: Grid) -> str:
         return "K is the number of training rows per class."
     who = "Every method" if pooled == grid.columns else listed([grid.label(column) for column in pooled])
     rest = "" if pooled == grid.columns else " The others trained on K, and validated on the rest."
-    return f"Each run has twice K labelled rows per class. {who} trained on them all.{rest}"
+    return f"Each run has twice K labelled rows per class. {who} got them all as training rows.{rest}"
 
 
 def models_table(grid: Grid, ranking: Ranking) -> ReportTable:
