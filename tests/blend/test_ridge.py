@@ -79,3 +79,14 @@ def test_rows_that_cannot_judge_leave_the_temperature_as_expected():
     prior = Calibration(0.3)
     assert fit_calibration(fitted(CLASSES, 2), prior) == prior
     assert fit_calibration(fitted(40, 2), prior, usable=torch.zeros(40, dtype=torch.bool)) == prior
+
+
+@pytest.mark.parametrize("shape", [(40, 32), (64, 64), (80, 64), (200, 128)])
+@pytest.mark.parametrize("scale", [1e-7, 1])
+def test_rows_that_are_all_alike_still_decompose(shape, scale):
+    """Long texts with one start and end give such rows, and only some of those trouble LAPACK."""
+    generator = torch.Generator().manual_seed(0)
+    for _ in range(100):
+        row = scale * torch.randn(shape[1], generator=generator).relu()
+        u, _, ut_x = ridge._thin_svd(rows := row.expand(shape))
+        torch.testing.assert_close(u @ ut_x, rows, atol=scale * 1e-3, rtol=0)

@@ -115,11 +115,17 @@ def _principal_axes(rows: bytes, width: int) -> tuple[Tensor, Tensor]:
 def _thin_svd(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return U, S and S Vᵀ. They come from the smaller Gram matrix, in a fraction of an SVD's time."""
     if len(rows) <= rows.shape[1]:
-        squares, u = (each.flip(-1) for each in torch.linalg.eigh(rows @ rows.T))
+        squares, u = _eigen(rows @ rows.T)
         return u, squares.clamp(min=0).sqrt(), u.T @ rows
-    v = torch.linalg.eigh(rows.T @ rows).eigenvectors.flip(-1)
+    _, v = _eigen(rows.T @ rows)
     s = (u_s := rows @ v).norm(dim=0)
     return u_s / s.clamp(min=1e-12), s, s[:, None] * v.T
+
+
+def _eigen(gram: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the eigenvalues and eigenvectors, the greatest first."""
+    values, vectors = torch.linalg.eigh(gram.double())  # In 32 bits it may not converge if rows are alike.
+    return values.flip(-1).to(gram.dtype), vectors.flip(-1).to(gram.dtype)
 
 
 _PENALTY = 0.5
