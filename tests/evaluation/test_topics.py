@@ -144,7 +144,8 @@ def test_a_saved_model_and_its_export_agree(cli, week, make, multi_label):
     fitted = make("blend", effort="quick").fit(texts, [[each] for each in labels] if multi_label else labels)
     fitted.save("saved")
     clozekit.export(fitted, "exported", precision="fp32")
-    saved, exported = (cli("topics", "week.csv", "--against", name) for name in ("saved", "exported"))
+    saved = cli("topics", "week.csv", "--against", "saved", "--precision", "fp32")
+    exported = cli("topics", "week.csv", "--against", "exported")
     assert (saved.status, saved.out) == (0, exported.out)
     assert "positive         50%" in saved.out
 

@@ -234,7 +234,8 @@ def test_weights_that_16_bits_hold_exactly_are_saved_so_and_trained_ones_are_not
 
     stored = safetensors.torch.load_file(tmp_path / "saved/model.safetensors")
     assert [name for name, each in stored.items() if each.itemsize > 2] == ["lm_head.dense.weight"]
-    assert np.array_equal(clozekit.load(tmp_path / "saved").predict_proba(TEXTS), fitted.predict_proba(TEXTS))
+    loaded = clozekit.load(tmp_path / "saved", precision="fp32")
+    assert np.array_equal(loaded.predict_proba(TEXTS), fitted.predict_proba(TEXTS))
 
 
 def test_the_card_and_an_export_name_each_base_model_its_licence_and_its_caveat(tiny_hub, tmp_path):
